@@ -1,0 +1,1 @@
+"""Speed and quality figures beside the peers. Run `python -m benchmarks --help`."""

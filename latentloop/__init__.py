@@ -1,0 +1,1 @@
+"""Online process monitoring and control with latent-variable models, over MQTT."""

@@ -1,0 +1,1 @@
+"""Message types, topics, the MQTT client, the embedded broker and the in-memory bus."""

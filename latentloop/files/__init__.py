@@ -1,0 +1,1 @@
+"""Users' tables, saved models and the services' state."""

@@ -1,0 +1,1 @@
+"""The maths: arrays in, arrays out; no bus and no clock."""

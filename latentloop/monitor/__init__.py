@@ -1,0 +1,1 @@
+"""From a unit's stream to its identified model, health and verdicts."""

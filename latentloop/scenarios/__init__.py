@@ -1,0 +1,1 @@
+"""Scenario files, and the runner that wires simulator, monitor and controller together."""

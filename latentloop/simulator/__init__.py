@@ -1,0 +1,1 @@
+"""Simulated plants, their upsets, sensors, batches and lab."""

@@ -1,0 +1,1 @@
+"""The live dashboard, the HTML reports and their charts."""
