@@ -1,0 +1,1 @@
+"""Partial least squares and principal components, with their health statistics."""
