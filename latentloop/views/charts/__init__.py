@@ -1,0 +1,1 @@
+"""Charts for the reports, one module for each topic."""

@@ -1,0 +1,100 @@
+"""The look of a calm control room: greys and one blue.
+
+Colour is kept for the abnormal, and never carries the meaning alone: an alarm also has a shape of
+its own and a name in the legend.
+
+    chart = figure("Sample", "SPE")
+    chart.add_trace(line(time, spe, "SPE"))
+    chart.add_trace(alarm_marks(time[spe > limit], spe[spe > limit], "Alarm"))
+    add_limit(chart, limit, "99% limit")
+"""
+
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike, NDArray
+
+INK = "#22272e"
+GREY = "#636c76"
+LIGHT = "#aeb6bf"
+GRID = "#e6e9ed"
+PAPER = "#ffffff"
+BLUE = "#1f5fa8"
+WARNING = "#b26a00"
+ALARM = "#c0262d"
+
+MOST_POINTS = 4000
+
+_AXIS = {
+    "gridcolor": GRID,
+    "linecolor": LIGHT,
+    "showline": True,
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 8},
+    "exponentformat": "e",
+}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": PAPER,
+        "colorway": [BLUE, GREY, INK, LIGHT],
+        "colorscale": {"sequential": [[0, PAPER], [1, BLUE]]},
+        "margin": {"l": 8, "r": 12, "t": 32, "b": 8},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "hoverlabel": {"namelength": -1},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def figure(x_title: str = "", y_title: str = "", height: int = 340) -> go.Figure:
+    """An empty chart. `write_report` also gives the theme to figures made in other ways."""
+    axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
+    return go.Figure(layout={"template": TEMPLATE, "height": height, **axes})
+
+
+def line(
+    x: ArrayLike, y: ArrayLike, name: str, colour: str = BLUE, dash: str = "solid", **more: Any
+) -> go.Scatter:
+    """A trace of any length, thinned by `decimate`. `more` goes to `go.Scatter`."""
+    x, y = decimate(x, y)
+    style = {"color": colour, "dash": dash, "width": 1.5}
+    return go.Scatter(x=x, y=y, name=name, mode="lines", line=style, **more)
+
+
+def alarm_marks(x: ArrayLike, y: ArrayLike, name: str, **more: Any) -> go.Scatter:
+    """Red crosses on what is abnormal."""
+    x, y = decimate(x, y)
+    marker = {"color": ALARM, "symbol": "x", "size": 8}
+    return go.Scatter(x=x, y=y, name=name, mode="markers", marker=marker, **more)
+
+
+def add_limit(chart: go.Figure, level: float, name: str, **where: Any) -> None:
+    """A dashed, named limit across a chart, or across the subplot at `row` and `col`."""
+    style = {"color": GREY, "dash": "dash", "width": 1}
+    label = {"text": name, "textposition": "end", "font": {"color": GREY, "size": 12}}
+    chart.add_hline(level, line=style, label=label, **where)
+
+
+def decimate(
+    x: ArrayLike, y: ArrayLike, most: int = MOST_POINTS
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Thin a trace to about `most` points, keeping each stretch's lowest and highest point.
+
+    So no spike is lost. A stretch with no value at all stays a gap.
+    """
+    x, y = np.asarray(x), np.asarray(y, dtype=float)
+    if len(y) <= most:
+        return x, y
+    width = -(-2 * len(y) // most)
+    stretches = np.pad(y, (0, -len(y) % width), constant_values=np.nan).reshape(-1, width)
+    missing = np.isnan(stretches)
+    starts = np.arange(0, len(y), width)
+    lowest = starts + np.where(missing, np.inf, stretches).argmin(axis=1)
+    highest = starts + np.where(missing, -np.inf, stretches).argmax(axis=1)
+    kept = np.unique(np.concatenate([[0, len(y) - 1], lowest, highest]))
+    return x[kept], y[kept]
