@@ -1,0 +1,138 @@
+"""What normal operation looks like, and how a fault in each sensor would show against it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from latentloop.models.plain import Array
+
+# Rows since a bias began, and since a spike, at which their traces are looked for.
+_BIAS_AGES = (0, 1, 3, 8, 20, 100)
+_SPIKE_AGES = (1, 3)
+
+
+@dataclass
+class FaultModel:
+    """A prediction of each row from the rows before it and the inputs, with limits on its errors.
+
+    A row is the inputs and then the variables, autoscaled by `mean` and `scale`. A window is
+    `lags + 1` rows end to end, oldest first. Its prediction error is `filter @ window - offset`.
+    """
+
+    mean: Array
+    scale: Array
+    filter: Array
+    offset: Array
+    row_covariance: Array
+    error_covariance: Array
+    smooth_covariance: Array
+    smoothing: float
+    t2_limit: float
+    spe_limit: float
+    stale_limits: Array
+    """Rows for which each variable may repeat itself or be missing; 0 for no limit."""
+    range_limits: Array
+    """Standard deviations by which each variable may leave its mean; 0 for no limit."""
+    false_alarm_rate: float
+
+    def __post_init__(self) -> None:
+        count, width = self.offset.size, self.mean.size
+        if not 0 < count <= width:
+            raise ValueError(f"a fault model cannot have {count} variables in {width} columns")
+        shapes = {
+            "mean": (width,),
+            "scale": (width,),
+            "offset": (count,),
+            "filter": (count, max(self.filter.size // (count * width), 1) * width),
+            "row_covariance": (width, width),
+            "error_covariance": (count, count),
+            "smooth_covariance": (count, count),
+            "stale_limits": (count,),
+            "range_limits": (count,),
+        }
+        for name, shape in shapes.items():
+            value = getattr(self, name)
+            if value.shape != shape or not np.isfinite(value).all():
+                raise ValueError(f"a fault model's {name} must be finite and of shape {shape}")
+        if not (min(self.t2_limit, self.spe_limit, *self.scale) > 0 and 0 < self.smoothing <= 1):
+            raise ValueError("a fault model's limits, scale and smoothing must be positive")
+
+    @cached_property
+    def n_variables(self) -> int:
+        return len(self.offset)
+
+    @cached_property
+    def n_inputs(self) -> int:
+        return len(self.mean) - len(self.offset)
+
+    @cached_property
+    def lags(self) -> int:
+        return self.filter.shape[1] // len(self.mean) - 1
+
+    @cached_property
+    def error_whitener(self) -> Array:
+        return np.linalg.inv(np.linalg.cholesky(self.error_covariance)).T
+
+    @cached_property
+    def smooth_whitener(self) -> Array:
+        return np.linalg.inv(np.linalg.cholesky(self.smooth_covariance)).T
+
+    @cached_property
+    def stale_weights(self) -> Array:
+        return _reciprocal(self.stale_limits)
+
+    @cached_property
+    def range_weights(self) -> Array:
+        return _reciprocal(self.range_limits)
+
+    def contributions(self, error: Array, smooth: Array, stale: Array, reach: Array) -> Array:
+        """How much of the index a fault in each variable alone would explain, for a row or many.
+
+        These are reconstruction-based contributions (Alcala and Qin, Automatica 45, 2009), taken
+        along the traces that a bias or a spike leaves after passing through the prediction.
+        """
+        error_traces, smooth_traces = self._traces
+        blame = _best_match(error, error_traces) / self.spe_limit
+        blame += _best_match(smooth, smooth_traces) / self.t2_limit
+        blame += np.where(reach > 1, reach, 0)
+        # A value that has stopped arriving is at fault whatever the others have done since.
+        return blame + np.where(stale > 1, stale + blame.max(axis=-1, keepdims=True), 0)
+
+    @cached_property
+    def _traces(self) -> tuple[list[Array], list[Array]]:
+        count = self.n_variables
+        spike = self.filter.reshape(count, self.lags + 1, -1)[:, ::-1, self.n_inputs :]
+        spike = spike.transpose(1, 0, 2)
+        bias = spike.cumsum(axis=0)
+
+        def smoothed(response: Array, age: int, lasting: bool) -> Array:
+            weights = (1 - self.smoothing) ** np.arange(age, -1, -1.0)
+            known = min(age, self.lags) + 1
+            tail = lasting * weights[known:].sum() * response[-1]
+            return np.tensordot(weights[:known], response[:known], 1) + tail
+
+        errors = [bias[age] for age in sorted({min(age, self.lags) for age in _BIAS_AGES})]
+        errors += [spike[age] for age in _SPIKE_AGES if age <= self.lags]
+        smooths = [smoothed(bias, age, True) for age in _BIAS_AGES[: 1 + 5 * bool(self.lags)]]
+        smooths += [smoothed(spike, age, False) for age in _SPIKE_AGES if self.lags]
+        return (
+            [_matched_filter(trace, self.error_whitener) for trace in errors],
+            [_matched_filter(trace, self.smooth_whitener) for trace in smooths],
+        )
+
+
+def _reciprocal(limits: Array) -> Array:
+    return 1 / np.where(limits > 0, limits, np.inf)
+
+
+def _matched_filter(trace: Array, whitener: Array) -> Array:
+    white = whitener.T @ trace
+    return whitener @ (white * _reciprocal(np.linalg.norm(white, axis=0)))
+
+
+def _best_match(values: Array, filters: list[Array]) -> Array:
+    best = np.zeros(values.shape)
+    for matched in filters:
+        np.maximum(best, np.abs(values @ matched), out=best)
+    return best * best

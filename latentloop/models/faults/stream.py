@@ -1,0 +1,244 @@
+"""Score rows against a `FaultModel`, one at a time or a table at once, with the same result."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from latentloop.models.faults.model import FaultModel
+from latentloop.models.plain import Array
+
+# Autoscaled values are cut here, so that a wild or infinite reading alarms without overflow.
+_WILDEST = 1e6
+# An error enters the average at no more than this many SPE limits, so that a spike soon clears.
+_HEAVIEST = 4.0
+_BLOCK_CELLS = 500_000
+
+
+@dataclass
+class Reading:
+    """One row's health. `index` is the worst check as a share of its limit; above 1 it alarms."""
+
+    t2: float
+    spe: float
+    t2_limit: float
+    spe_limit: float
+    index: float
+    alarm: bool
+    _model: FaultModel = field(repr=False, compare=False)
+    _evidence: tuple[Array, Array, Array, Array] = field(repr=False, compare=False)
+
+    @cached_property
+    def contributions(self) -> Array:
+        """Each variable's blame. It is worked out on demand, since healthy rows seldom need it."""
+        return self._model.contributions(*self._evidence)
+
+    @property
+    def blamed(self) -> int:
+        """The position of the variable that is most to blame."""
+        return int(self.contributions.argmax())
+
+    @property
+    def stale(self) -> Array:
+        """For each variable, whether it has been frozen or missing for too long."""
+        return self._evidence[2] > 1
+
+
+@dataclass
+class Readings:
+    """The fields of `Reading` for a table, with one entry for each row."""
+
+    t2: Array
+    spe: Array
+    t2_limit: float
+    spe_limit: float
+    index: Array
+    contributions: Array
+    stale: Array
+
+    @property
+    def alarm(self) -> Array:
+        return self.index > 1
+
+    @property
+    def blamed(self) -> Array:
+        return self.contributions.argmax(axis=1)
+
+
+def _unset() -> Array:
+    return np.zeros(0)
+
+
+@dataclass
+class FaultStream:
+    """A model and the little that it remembers of a stream. Start with `FaultStream(model)`.
+
+    `inputs` are the known moves that the model was fitted with. `expected` is another model's
+    prediction of the row, to be given if and only if it was given in fitting.
+    """
+
+    model: FaultModel
+    past: Array = field(default_factory=_unset)
+    uncertainty: Array = field(default_factory=_unset)
+    """The covariance of `past` while it holds estimates of values never seen; otherwise empty."""
+    smooth: Array = field(default_factory=_unset)
+    last: Array = field(default_factory=_unset)
+    stale_rows: Array = field(default_factory=_unset)
+
+    def __post_init__(self) -> None:
+        model = self.model
+        count, size = model.n_variables, model.lags * len(model.mean)
+        if not self.smooth.size:
+            self.past, self.smooth = np.zeros(size), np.zeros(count)
+            self.last, self.stale_rows = np.full(count, np.nan), np.zeros(count)
+            # The rows before the first may have been anywhere, and moving either slowly or fast.
+            self.uncertainty = np.kron(np.eye(model.lags) + 1, model.row_covariance)
+        shapes = (self.past.shape, self.smooth.shape, self.last.shape, self.stale_rows.shape)
+        if shapes != ((size,), *[(count,)] * 3) or self.uncertainty.size not in (0, size**2):
+            raise ValueError("the state of a fault stream does not fit its model")
+
+    def update(
+        self, x: ArrayLike, inputs: ArrayLike | None = None, expected: ArrayLike | None = None
+    ) -> Reading:
+        """Score the next row. NaN is a missing value."""
+        x = np.array(x, dtype=float)
+        return self._step(x, self._autoscale(x, inputs, expected, 1))
+
+    def extend(
+        self, X: ArrayLike, inputs: ArrayLike | None = None, expected: ArrayLike | None = None
+    ) -> Readings:
+        """Score the next rows, as `update` would one by one, but faster."""
+        model = self.model
+        X = np.asarray(X, dtype=float)
+        rows = self._autoscale(X, inputs, expected, 2)
+        t2, spe, index = np.empty((3, len(X)))
+        evidence = np.empty((4, *X.shape))
+        gaps = np.append(np.flatnonzero(np.isnan(rows).any(axis=1)), len(X))
+        longest = _BLOCK_CELLS // model.filter.shape[1]
+        start = 0
+        while start < len(X):
+            stop = min(gaps[gaps.searchsorted(start)], start + longest)
+            if self.uncertainty.size or stop - start < 8:
+                one = self._step(X[start].copy(), rows[start])
+                t2[start], spe[start], index[start] = one.t2, one.spe, one.index
+                evidence[:, start] = one._evidence
+                start += 1
+            else:
+                at = slice(start, stop)
+                t2[at], spe[at], index[at], evidence[:, at] = self._block(X[at], rows[at])
+                start = stop
+        blame = model.contributions(*evidence)
+        return Readings(t2, spe, model.t2_limit, model.spe_limit, index, blame, evidence[2] > 1)
+
+    def _autoscale(
+        self, x: Array, inputs: ArrayLike | None, expected: ArrayLike | None, ndim: int
+    ) -> Array:
+        model = self.model
+        if x.ndim != ndim or x.shape[-1] != model.n_variables:
+            raise ValueError(f"expected {model.n_variables} values a row, not shape {x.shape}")
+        if expected is not None:
+            x = x - np.asarray(expected, dtype=float).reshape(x.shape)
+        if model.n_inputs or inputs is not None:
+            moves = np.asarray(() if inputs is None else inputs, dtype=float)
+            if moves.size * model.n_variables != x.size * model.n_inputs:
+                raise ValueError(f"expected {model.n_inputs} inputs a row, not shape {moves.shape}")
+            x = np.concatenate((moves.reshape(*x.shape[:-1], model.n_inputs), x), axis=-1)
+        return np.minimum(np.maximum((x - model.mean) / model.scale, -_WILDEST), _WILDEST)
+
+    def _step(self, x: Array, row: Array) -> Reading:
+        model = self.model
+        window = np.concatenate((self.past, row))
+        error = model.filter.dot(window) - model.offset
+        white = error.dot(model.error_whitener)
+        spe = float(white.dot(white))
+        reach = row[model.n_inputs :] * model.range_weights
+        if self.uncertainty.size or spe != spe:
+            window, error, spe = self._estimate(window)
+            x = np.where(np.isnan(x), self.last, x)
+            repeated = (x == self.last) | np.isnan(x)
+            reach[np.isnan(reach)] = 0
+        else:
+            repeated = x == self.last
+        self.past, self.last = window[len(row) :], x
+        self.stale_rows = (self.stale_rows + 1) * repeated
+        weight = model.smoothing / max(spe / (_HEAVIEST * model.spe_limit), 1) ** 0.5
+        self.smooth = (1 - model.smoothing) * self.smooth + weight * error
+        white = self.smooth.dot(model.smooth_whitener)
+        t2 = float(white.dot(white))
+        stale, reach = self.stale_rows * model.stale_weights, reach * reach
+        index = max(t2 / model.t2_limit, spe / model.spe_limit, *stale.tolist(), *reach.tolist())
+        evidence = (error, self.smooth, stale, reach)
+        return Reading(t2, spe, model.t2_limit, model.spe_limit, index, index > 1, model, evidence)
+
+    def _estimate(self, window: Array) -> tuple[Array, Array, float]:
+        """One Kalman step over the values of the window that were never seen.
+
+        Returns the filled window, the error that carries the same evidence as the values seen,
+        and the SPE, in which each missing value counts for its expectation of 1.
+        """
+        model = self.model
+        size, width, count = len(self.past), len(model.mean), model.n_variables
+        missing = np.isnan(window)
+        window = np.where(missing, 0, window)
+        seen = np.flatnonzero(~missing[-count:])
+        known = len(window) - count
+        covariance = np.zeros((len(window), len(window)))
+        if self.uncertainty.size:
+            covariance[:size, :size] = self.uncertainty
+        lost_inputs = np.flatnonzero(missing[:known])
+        covariance[lost_inputs, lost_inputs] = 1
+        weights = -model.filter[:, :known]
+        cross = weights @ covariance[:known, :known]
+        covariance[known:, :known], covariance[:known, known:] = cross, cross.T
+        covariance[known:, known:] = cross @ weights.T + model.error_covariance
+        prediction = weights @ window[:known] + model.offset
+        surprise = (window[known:] - prediction)[seen]
+        window[known:] = prediction
+
+        link = covariance[known + seen]
+        solved = np.linalg.solve(link[:, known + seen], np.column_stack((surprise, link)))
+        window += solved[:, 0] @ link
+        doubt = covariance[width:, width:] - link[:, width:].T @ solved[:, 1 + width :]
+        self.uncertainty = (doubt + doubt.T) / 2 if doubt.trace() > 1e-12 else _unset()
+        spe = float(surprise @ solved[:, 0]) + count - len(seen)
+        error = solved[:, 0] @ model.error_covariance[seen]
+        return window.clip(-_WILDEST, _WILDEST), error, spe
+
+    def _block(self, X: Array, rows: Array) -> tuple[Array, Array, Array, tuple[Array, ...]]:
+        """`_step` for a run of complete rows."""
+        model = self.model
+        flat = np.concatenate((self.past, rows.ravel()))
+        windows = sliding_window_view(flat, model.filter.shape[1])[:: rows.shape[1]]
+        errors = np.ascontiguousarray(windows) @ model.filter.T - model.offset
+        spe = np.square(errors @ model.error_whitener).sum(axis=1)
+        damping = np.sqrt(np.maximum(spe / (_HEAVIEST * model.spe_limit), 1))
+        smooth = moving_average(errors / damping[:, None], model.smoothing, self.smooth)
+        t2 = np.square(smooth @ model.smooth_whitener).sum(axis=1)
+        stale_rows = count_runs(np.vstack((self.last, X[:-1])) == X, self.stale_rows)
+        stale = stale_rows * model.stale_weights
+        reach = np.square(rows[:, model.n_inputs :] * model.range_weights)
+        index = np.maximum(t2 / model.t2_limit, spe / model.spe_limit)
+        index = np.maximum(index, np.maximum(stale, reach).max(axis=1))
+        self.past, self.smooth = flat[rows.size :].copy(), smooth[-1].copy()
+        self.last, self.stale_rows = X[-1].copy(), stale_rows[-1].copy()
+        return t2, spe, index, (errors, smooth, stale, reach)
+
+
+def moving_average(values: Array, weight: float, before: Array | float = 0.0) -> Array:
+    """The exponentially weighted average down each column, carrying on from `before`."""
+    # Doubling the span takes a few array passes and spares the slow import of scipy.signal.
+    average = weight * values
+    average[0] += (1 - weight) * before
+    span, decay = 1, 1 - weight
+    while span < len(values) and decay > 1e-18:
+        average[span:] += decay * average[:-span]
+        span, decay = 2 * span, decay * decay
+    return average
+
+
+def count_runs(flags: Array, before: Array | float = 0.0) -> Array:
+    """For how many rows each column's flag has been set, carrying on from `before`."""
+    position = np.arange(1.0, len(flags) + 1)[:, None]
+    return position - np.maximum.accumulate(np.where(flags, -before, position), axis=0)
