@@ -1,0 +1,46 @@
+"""Every kind of message. The docstrings here are the text of the topic reference."""
+
+from latentloop.bus.messages.base import Event, Message, Rejected, Role, Tags
+from latentloop.bus.messages.controller import Command, Hold, Phase, Setpoint
+from latentloop.bus.messages.monitor import Health, Model, Request, Verdict
+from latentloop.bus.messages.plant import (
+    Actuator,
+    Batch,
+    Constraint,
+    Feature,
+    Lab,
+    Measurement,
+    Sample,
+    Unit,
+)
+from latentloop.bus.messages.upkeep import Operate, Resend, Status
+
+__all__ = [
+    "KINDS",
+    "Actuator",
+    "Batch",
+    "Command",
+    "Constraint",
+    "Event",
+    "Feature",
+    "Health",
+    "Hold",
+    "Lab",
+    "Measurement",
+    "Message",
+    "Model",
+    "Operate",
+    "Phase",
+    "Rejected",
+    "Request",
+    "Resend",
+    "Role",
+    "Sample",
+    "Setpoint",
+    "Status",
+    "Tags",
+    "Unit",
+    "Verdict",
+]
+
+KINDS: dict[str, type[Message]] = {kind.kind(): kind for kind in Message.__subclasses__()}

@@ -1,0 +1,45 @@
+"""What the controller says: setpoints, and its answer to each tick."""
+
+from typing import ClassVar, Literal
+
+from latentloop.bus.messages.base import Count, Flag, Message, Tags
+
+Phase = Literal["excite", "identify", "learn", "watch", "correct", "track", "probe", "hold"]
+
+
+class Setpoint(Message, kw_only=True):
+    """Where the plant should go: measurements `y`, reached with about the inputs `u`.
+
+    A correction names its `batch`, the repaired features `x` and their `change`. `feasible` is 0
+    for a bounded step that the class model cannot vouch for. No `y` and no `x` ends a correction.
+    """
+
+    cause: Literal["schedule", "repair", "step_back", "forecast", "relax"]
+    reason: str = ""
+    batch: Count | None = None
+    feasible: Flag = 1
+    y: Tags = {}
+    u: Tags = {}
+    x: Tags = {}
+    change: Tags = {}
+
+
+class Command(Message, kw_only=True):
+    """The inputs `u` to apply after sample `step`. Void after `expires_step` or `expires_ts`.
+
+    `clipped` is 1 when the control law asked for more than the limits allow.
+    """
+
+    every_tick: ClassVar[bool] = True
+
+    phase: Phase
+    expires_step: Count
+    expires_ts: Count | None = None
+    clipped: Flag = 0
+    u: Tags = {}
+
+
+class Hold(Message, kw_only=True):
+    """Answers a lock-step tick without moving anything, where the controller only advises."""
+
+    every_tick: ClassVar[bool] = True

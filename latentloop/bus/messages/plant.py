@@ -1,0 +1,129 @@
+"""What a plant says: its description, samples, batches and lab grades."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+from latentloop.bus.messages.base import Count, Flag, Message, Name, Tags
+
+Positive = Annotated[float, Meta(gt=0)]
+MAX_TAGS = 5000
+
+
+class Actuator(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """An input. `excitation` is how far from `nominal` an experiment may move it."""
+
+    name: Name
+    unit: str = ""
+    low: float
+    high: float
+    nominal: float = 0.0
+    max_move: Positive | None = None
+    excitation: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if not self.low <= self.nominal <= self.high or self.low == self.high:
+            raise ValueError(
+                f"actuator {self.name!r} needs low < high with nominal between them, "
+                f"not {self.low}, {self.high} and {self.nominal}"
+            )
+
+
+class Measurement(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """An output, with optional soft limits. Only `controlled` ones get corrective setpoints."""
+
+    name: Name
+    unit: str = ""
+    low: float | None = None
+    high: float | None = None
+    controlled: bool = True
+
+
+class Feature(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """A property of a batch: the mean of the measurement `mean_of`, or else its own analysis."""
+
+    name: Name
+    unit: str = ""
+    mean_of: str | None = None
+
+
+class Constraint(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    """`low <= sum(weights[actuator] * u[actuator]) <= high`."""
+
+    weights: dict[str, float]
+    low: float
+    high: float
+
+
+class Unit(Message, kw_only=True):
+    """A unit's description, which opens a run. `limits` names the limits of its batches' spec."""
+
+    retained: ClassVar[bool] = True
+
+    title: str = ""
+    simulated: Flag = 0
+    clock: Literal["lockstep", "paced"] = "paced"
+    sample_time: Positive = 1.0
+    time_unit: str = "s"
+    batch_samples: Count = 0
+    actuators: Annotated[list[Actuator], Meta(max_length=200)] = []
+    measurements: Annotated[list[Measurement], Meta(max_length=MAX_TAGS)] = []
+    features: Annotated[list[Feature], Meta(max_length=MAX_TAGS)] = []
+    constraints: Annotated[list[Constraint], Meta(max_length=200)] = []
+    limits: Annotated[list[Name], Meta(max_length=200)] = []
+    upsets: list[Name] = []
+    faults: list[Name] = []
+    recipes: list[Name] = []
+
+    def __post_init__(self) -> None:
+        for names in (self.actuator_names, self.measurement_names, self.feature_names, self.limits):
+            if len(set(names)) < len(names):
+                repeated = next(name for name in names if names.count(name) > 1)
+                raise ValueError(f"the name {repeated!r} is used twice")
+        constrained = {name for constraint in self.constraints for name in constraint.weights}
+        if unknown := constrained - set(self.actuator_names):
+            raise ValueError(f"a constraint names {min(unknown)!r}, which is not an actuator")
+        averaged = {feature.mean_of for feature in self.features if feature.mean_of is not None}
+        if unknown := averaged - set(self.measurement_names):
+            raise ValueError(f"a feature averages {min(unknown)!r}, which is not a measurement")
+
+    @property
+    def actuator_names(self) -> list[str]:
+        return [actuator.name for actuator in self.actuators]
+
+    @property
+    def measurement_names(self) -> list[str]:
+        return [measurement.name for measurement in self.measurements]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+
+class Sample(Message, kw_only=True):
+    """The measurements `y` at this step and the inputs `u` that acted up to it. Ends a tick."""
+
+    every_tick: ClassVar[bool] = True
+
+    time: float = 0.0
+    u: Tags = {}
+    y: Tags = {}
+
+
+class Batch(Message, kw_only=True):
+    """A finished batch, made from the samples `first_step` to `step`, with its features `x`."""
+
+    batch: Count
+    name: str = ""
+    first_step: Count = 0
+    recipe: str = ""
+    x: Tags = {}
+
+
+class Lab(Message, kw_only=True):
+    """A batch's grade: `passed` is 1 or 0 for each limit, and `value` holds what was measured."""
+
+    batch: Count
+    good: Flag
+    passed: Tags = {}
+    value: Tags = {}

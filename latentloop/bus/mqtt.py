@@ -1,0 +1,66 @@
+"""The bus over a broker: any number of services behind one connection."""
+
+import logging
+import time
+from urllib.parse import unquote
+
+from latentloop.bus import wire
+from latentloop.bus.client import MqttClient
+from latentloop.bus.endpoint import Endpoint
+from latentloop.bus.messages import Message, Rejected
+from latentloop.bus.service import Send, Service
+
+log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 0.1
+
+
+class MqttBus:
+    def __init__(self, client: MqttClient, prefix: str = wire.DEFAULT_PREFIX) -> None:
+        self.client = client
+        self.prefix = prefix
+        self.malformed = 0
+        self._endpoints: dict[str, list[Endpoint]] = {}
+        self._next_upkeep = 0.0
+
+    def attach(self, service: Service, unit: str, run: str, lockstep: bool) -> Send:
+        self.client.subscribe(wire.topic(self.prefix, unit, "+"))
+        endpoint = Endpoint(service, unit, run, lockstep, self.publish)
+        self._endpoints.setdefault(unit, []).append(endpoint)
+        return endpoint.send
+
+    def pump(self, timeout: float) -> None:
+        for topic, payload in self.client.poll(min(timeout, UPKEEP_SECONDS)):
+            self._receive(topic, payload)
+        now = time.monotonic()
+        if now >= self._next_upkeep:
+            self._next_upkeep = now + UPKEEP_SECONDS
+            for endpoint in self._all_endpoints():
+                endpoint.keep_up(now)
+
+    def publish(self, message: Message) -> None:
+        # Receivers ask again for what they miss, so the frequent kinds skip QoS 1's round trip.
+        qos = 0 if message.every_tick else 1
+        topic = wire.topic(self.prefix, message.unit, message.kind())
+        self.client.publish(topic, wire.encode(message), qos, message.retained)
+
+    def close(self) -> None:
+        for endpoint in self._all_endpoints():
+            endpoint.report("stopped")
+
+    def _all_endpoints(self) -> list[Endpoint]:
+        return [endpoint for endpoints in self._endpoints.values() for endpoint in endpoints]
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        endpoints = self._endpoints.get(unquote(topic.rpartition("/")[0].rpartition("/")[2]), [])
+        try:
+            message = wire.decode(topic, payload)
+        except Rejected as error:
+            self.malformed += 1
+            if self.malformed.bit_count() == 1:  # the 1st, 2nd, 4th, ... so a flood stays readable
+                log.warning("ignored malformed message %d on %r: %s", self.malformed, topic, error)
+            for endpoint in endpoints:
+                endpoint.reject(str(error))
+            return
+        for endpoint in endpoints:
+            endpoint.receive(message)

@@ -1,0 +1,57 @@
+"""What a bus asks of a service, and what it offers one."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from latentloop.bus.messages import Message, Role
+
+
+class Service(Protocol):
+    """A message goes in and messages come out, with no I/O.
+
+    A service gets the other services' messages once each, in the order of cause and effect. It
+    speaks only when a tick ends, so that lock-step has one order of messages on every bus.
+    """
+
+    role: Role
+
+    def handle(self, message: Message) -> Sequence[Message]: ...
+
+
+@dataclass(slots=True)
+class Stamper:
+    """Fills in the headers of one service's messages."""
+
+    unit: str
+    run: str
+    role: Role
+    seq: int = 0
+    after_source: Role = "observer"
+    after_seq: int = 0
+
+    def heard(self, message: Message) -> None:
+        if message.seq:
+            self.after_source, self.after_seq = message.source, message.seq
+
+    def address(self, message: Message) -> Message:
+        message.unit, message.run, message.source = self.unit, self.run, self.role
+        message.ts = time.time_ns() // 1_000_000
+        return message
+
+    def stamp(self, message: Message) -> Message:
+        self.seq = message.seq = self.seq + 1
+        message.after_source, message.after_seq = self.after_source, self.after_seq
+        return self.address(message)
+
+
+Send = Callable[[Sequence[Message]], None]
+
+
+class Bus(Protocol):
+    def attach(self, service: Service, unit: str, run: str, lockstep: bool) -> Send:
+        """Deliver a run's messages to `service`. The result sends messages in its name."""
+
+    def pump(self, timeout: float) -> None:
+        """Deliver what has arrived, waiting up to `timeout` seconds if nothing has."""
