@@ -90,9 +90,8 @@ class MqttClient:
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         """Send a message, or count it as dropped when the broker is away or far behind."""
         self._unsent = self._unsent + 1 if self._paho.want_write() else 0
-        if not self.connected or self._unsent > MAX_UNSENT:
-            self.dropped += 1
-        elif self._paho.publish(topic, payload, qos, retain).rc:
+        can_send = self.connected and self._unsent <= MAX_UNSENT
+        if not can_send or self._paho.publish(topic, payload, qos, retain).rc:
             self.dropped += 1
 
     def poll(self, timeout: float) -> list[tuple[str, bytes]]:
