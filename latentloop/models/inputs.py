@@ -9,11 +9,14 @@ from latentloop.models.plain import Array
 
 
 def column_names(table: Any) -> list[str] | None:
-    """A DataFrame's column names, or those of one row given as a Series or dict, if all are text."""
-    if not hasattr(table, "keys"):
+    """A DataFrame's column names as text, or those of one row given as a Series or dict.
+
+    The numbers 0, 1, 2, ... that pandas gives to unnamed columns are no names.
+    """
+    labels = _labels(table)
+    if labels is None or labels == list(range(len(labels))):
         return None
-    names = list(table.keys())
-    return names if all(isinstance(name, str) for name in names) else None
+    return [str(label) for label in labels]
 
 
 def as_matrix(
@@ -47,7 +50,9 @@ def as_matrix(
     width = width if names is None else len(names)
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{what} has {values.shape[1]} columns, but the model needs {width}.")
-    _check_finite(values, what, names or column_names(table), missing)
+    if names is None and np.ndim(table) == 2:
+        names = column_names(table)
+    _check_finite(values, what, names, missing)
     return values
 
 
@@ -64,12 +69,14 @@ def fit_input(estimator: Any, X: Any, *, missing: bool = False) -> Array:
 
 
 def new_input(estimator: Any, X: Any, *, one_row: bool = False, missing: bool = False) -> Array:
-    """Check rows for a fitted estimator. With `one_row`, a single 1-D row is taken and stays 1-D."""
+    """Check rows for a fitted estimator. With `one_row`, a 1-D row is taken and stays 1-D."""
     if not hasattr(estimator, "model_"):
         from sklearn.exceptions import NotFittedError
 
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet; call fit first.")
     names = getattr(estimator, "feature_names_in_", None)
+    if names is None and (labels := _labels(X)) and set(labels) == set(range(len(labels))):
+        names = [str(position) for position in range(len(labels))]
     values = _floats(X, "X", names)
     single = one_row and values.ndim == 1
     if (single or values.ndim == 2) and values.shape[-1] != estimator.n_features_in_:
@@ -88,11 +95,17 @@ def target_input(y: Any, rows: int, what: str = "y", *, missing: bool = False) -
     if y is None:
         raise ValueError(f"Fitting requires {what} to be passed, but the target {what} is None.")
     values = _floats(y, what, None)
-    as_matrix(values, what, names=column_names(y) if values.ndim == 2 else None,
-              vector="column", missing=missing)  # fmt: skip
+    names = column_names(y) if values.ndim == 2 else None
+    as_matrix(values, what, names=names, vector="column", missing=missing)
     if len(values) != rows:
         raise ValueError(f"{what} has {len(values)} rows, but there are {rows} samples.")
     return values
+
+
+def _labels(table: Any) -> list[Any] | None:
+    if isinstance(table, dict):
+        return list(table)
+    return table.keys().tolist() if hasattr(table, "to_numpy") and hasattr(table, "keys") else None
 
 
 def _floats(table: Any, what: str, names: Any) -> Array:
@@ -100,11 +113,11 @@ def _floats(table: Any, what: str, names: Any) -> Array:
         return table
     if hasattr(table, "toarray"):
         raise ValueError(f"{what} is sparse, which is not supported; pass {what}.toarray().")
-    if names is not None and (present := column_names(table)) is not None:
-        table = _in_order(table, what, list(names), present)
+    if names is not None and (labels := _labels(table)) is not None:
+        table = _in_order(table, what, list(names), labels)
     if isinstance(table, dict):
         table = np.transpose(list(table.values()))
-    values = np.asarray(table)
+    values = table.to_numpy() if hasattr(table, "to_numpy") else np.asarray(table)
     if values.dtype.kind in "cmM":
         kind = "Complex data" if values.dtype.kind == "c" else "Dates and durations are"
         raise ValueError(f"{kind} not supported in {what}.")
@@ -121,11 +134,17 @@ def _floats(table: Any, what: str, names: Any) -> Array:
 def _culprit(table: Any) -> str:
     if not hasattr(table, "select_dtypes"):
         return ""
-    return f", unlike column {table.select_dtypes(exclude=['number', 'bool']).columns[0]!r}"
+    for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
+        try:
+            column.dropna().to_numpy(dtype=object).astype(float)
+        except (ValueError, TypeError):
+            return f", unlike column {name!r}"
+    return ""
 
 
-def _in_order(table: Any, what: str, names: list[str], present: list[str]) -> Any:
-    known = set(present)
+def _in_order(table: Any, what: str, names: list[str], labels: list[Any]) -> Any:
+    present = [str(label) for label in labels]
+    known = dict(zip(present, labels, strict=True))
     if len(known) < len(present):
         for name in names:
             if present.count(name) > 1:
@@ -133,9 +152,12 @@ def _in_order(table: Any, what: str, names: list[str], present: list[str]) -> An
     if present == names:
         return table
     if absent := [name for name in names if name not in known]:
+        if column_names(table) is None:
+            return table
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         raise ValueError(f"{what} lacks the column {', '.join(map(repr, absent[:5]))}{more}.")
-    return {name: table[name] for name in names} if isinstance(table, dict) else table[names]
+    wanted = [known[name] for name in names]
+    return {label: table[label] for label in wanted} if isinstance(table, dict) else table[wanted]
 
 
 def _check_finite(values: Array, what: str, names: Any, missing: bool) -> None:

@@ -5,15 +5,25 @@ import numpy as np
 from latentloop.models.plain import Array
 
 # A spread this small beside a column's mean is rounding error.
-ROUNDING = 1e-13
+ROUNDING = 1e-14
 
 
 def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
     """A centred and scaled copy of `X`, its means and its scales (1 for a constant column)."""
-    mean = X.mean(axis=0)
+    rows = len(X)
+    mean = np.ones(rows) @ X / rows
     centred = X - mean
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(X) - 1))
-    constant = spread <= ROUNDING * np.abs(mean)
-    centred[:, constant] = 0
-    scales = np.where(constant | (not scale), 1.0, spread)
-    return centred / scales, mean, scales
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / max(rows - 1, 1))
+    if not np.isfinite(spread).all():
+        column = int(np.isfinite(spread).argmin())
+        raise ValueError(f"Column {column} holds {np.abs(X[:, column]).max():g}, too large to fit.")
+    # The mean of many rows is itself rounded, which alone would pass for a spread.
+    doubtful = np.flatnonzero(spread <= ROUNDING * rows * np.abs(mean))
+    if len(doubtful):
+        span = np.ptp(X[:, doubtful], axis=0)
+        constant = doubtful[span <= ROUNDING * np.abs(mean[doubtful])]
+        mean[constant], centred[:, constant], spread[constant] = X[0, constant], 0, 1
+    if not scale:
+        return centred, mean, np.ones_like(mean)
+    centred *= 1 / spread
+    return centred, mean, spread

@@ -1,0 +1,38 @@
+"""Principal component analysis."""
+
+import numpy as np
+
+from latentloop.models.plain import Array
+from latentloop.models.pls.kernel import GRAM_FLOOR, RANK_FLOOR, largest_signs
+from latentloop.models.pls.latent import (
+    LatentModel,
+    check_components,
+    fit_through_gaps,
+    plane_statistics,
+)
+from latentloop.models.pls.scaling import standardise
+
+
+def fit_pca(X: Array, n_components: int, scale: bool = True) -> LatentModel:
+    """Fit `X`, which may have gaps. The model has fewer components if the data hold no more."""
+    check_components(n_components, *X.shape)
+
+    def fit(complete: Array) -> LatentModel:
+        Z, mean, scales = standardise(complete, scale)
+        axes = principal_axes(Z, n_components)
+        return LatentModel(mean, scales, axes, axes, **plane_statistics(Z, Z @ axes, axes))
+
+    return fit_through_gaps(X, fit)
+
+
+def principal_axes(Z: Array, count: int) -> Array:
+    """At most `count` leading right singular vectors of `Z`, as columns."""
+    tall = len(Z) >= Z.shape[1]
+    squares, vectors = np.linalg.eigh(Z.T @ Z if tall else Z @ Z.T)
+    total, squares, vectors = squares.sum(), squares[::-1][:count], vectors[:, ::-1][:, :count]
+    if squares[-1] > GRAM_FLOOR * total:
+        axes = vectors if tall else Z.T @ vectors / np.sqrt(squares)
+    else:
+        _, singular, rows = np.linalg.svd(Z, full_matrices=False)
+        axes = rows[singular**2 > RANK_FLOOR * total][:count].T
+    return axes * largest_signs(axes)
