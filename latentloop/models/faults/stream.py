@@ -66,6 +66,12 @@ class Readings:
     def blamed(self) -> Array:
         return self.contributions.argmax(axis=1)
 
+    def blame(self, rows: slice = slice(None)) -> Array:
+        """Each variable's share of the blame for the alarms in `rows`, or for all if none."""
+        alarm, contributions = self.alarm[rows], self.contributions[rows]
+        total = contributions[alarm | ~alarm.any()].sum(axis=0)
+        return total / max(total.sum(), 1e-300)
+
 
 def _unset() -> Array:
     return np.zeros(0)

@@ -1,0 +1,1 @@
+"""Batch trajectories: alignment, N-way models, limits in time, forecasts and corrections."""
