@@ -1,0 +1,1 @@
+"""Soft sensors: genetic variable selection, delay windows, intervals and bias correction."""
