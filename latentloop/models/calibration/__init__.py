@@ -1,0 +1,1 @@
+"""Calibration methods: straight lines, baselines to compare PLS with, and projections."""

@@ -1,0 +1,114 @@
+"""Whether an analyser agrees with the lab: lines, outliers, and constant and proportional bias."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from latentloop.models.calibration.lines import (
+    METHODS,
+    Line,
+    deming_slope,
+    orthogonal,
+    robust_scale,
+)
+from latentloop.models.plain import Array
+
+MIN_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A coefficient of the orthogonal line, tested against its value for perfect agreement."""
+
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+    found: bool
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """`lines` use every pair. The two tests leave out `outliers`, which are row positions."""
+
+    lines: dict[str, Line]
+    outliers: list[int]
+    constant: Bias
+    proportional: Bias
+    pairs: int
+    confidence: float
+
+    @property
+    def line(self) -> Line:
+        """The orthogonal line without the outliers."""
+        return Line(self.constant.estimate, self.proportional.estimate)
+
+
+def check_agreement(
+    lab: ArrayLike, analyser: ArrayLike, *, error_ratio: float = 1.0, confidence: float = 0.95
+) -> Agreement:
+    """Fit analyser = intercept + slope * lab in six ways, and test for intercept 0 and slope 1.
+
+    `error_ratio` is the analyser's standard deviation of error over the lab's. Rows that lack
+    either value are skipped.
+    """
+    if not 0 < error_ratio < np.inf:
+        raise ValueError(f"the error ratio must be positive, not {error_ratio}")
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
+    rows, x, y = _pairs(np.asarray(lab, dtype=float), np.asarray(analyser, dtype=float))
+    methods = METHODS | {"orthogonal": partial(orthogonal, error_ratio=error_ratio)}
+    lines = {name: fit(x, y) for name, fit in methods.items()}
+    outlying = _outlying(x, y, lines["biweight"])
+    constant, proportional = _test_bias(x[~outlying], y[~outlying], error_ratio, confidence)
+    return Agreement(lines, rows[outlying].tolist(), constant, proportional, len(x), confidence)
+
+
+def _pairs(lab: Array, analyser: Array) -> tuple[Array, Array, Array]:
+    if lab.ndim != 1 or lab.shape != analyser.shape:
+        raise ValueError(f"need two lists of one length, not shapes {lab.shape}, {analyser.shape}")
+    if np.isinf(lab).any() or np.isinf(analyser).any():
+        raise ValueError("the readings hold an infinite value")
+    rows = np.flatnonzero(~np.isnan(lab + analyser))
+    if len(rows) < MIN_PAIRS:
+        raise ValueError(f"a line needs {MIN_PAIRS} rows with both values, not {len(rows)}")
+    for name, values in ("lab", lab[rows]), ("analyser", analyser[rows]):
+        if np.ptp(values) == 0:
+            raise ValueError(f"every {name} value is {values[0]:g}, so there is no line to fit")
+    return rows, lab[rows], analyser[rows]
+
+
+def _outlying(x: Array, y: Array, robust: Line) -> Array:
+    """Points so far from the robust line that clean data has one about once in twenty files."""
+    residuals = robust.residuals(x, y)
+    # The median is 37% efficient, so it has that share of the degrees of freedom.
+    freedom = max(0.37 * len(x), 2)
+    return np.abs(residuals) > stats.t.isf(0.025 / len(x), freedom) * robust_scale(residuals, y)
+
+
+def _test_bias(x: Array, y: Array, error_ratio: float, confidence: float) -> tuple[Bias, Bias]:
+    """Jackknife the orthogonal line, which needs no constant error variance."""
+    n = len(x)
+    if np.ptp(x) == 0:
+        raise ValueError(f"apart from outliers every lab value is {x[0]:g}, so there is no line")
+    dx, dy = x - x.mean(), y - y.mean()
+    xx, xy, yy = (a @ b - a * b * n / (n - 1) for a, b in [(dx, dx), (dx, dy), (dy, dy)])
+    slopes = deming_slope(xx, xy, yy, error_ratio)
+    intercepts = y.mean() - dy / (n - 1) - slopes * (x.mean() - dx / (n - 1))
+    line = orthogonal(x, y, error_ratio)
+
+    def test(estimate: float, left_out: Array, ideal: float, rounding: float) -> Bias:
+        error = max(float(np.sqrt(n - 1) * left_out.std()), rounding)
+        margin = float(stats.t.isf((1 - confidence) / 2, n - 2)) * error
+        p_value = float(2 * stats.t.sf(abs(estimate - ideal) / error, n - 2))
+        return Bias(
+            estimate, estimate - margin, estimate + margin, p_value, p_value < 1 - confidence
+        )
+
+    return (
+        test(line.intercept, intercepts, 0.0, 1e-12 * float(np.abs(y).max())),
+        test(line.slope, slopes, 1.0, 1e-12),
+    )
