@@ -1,14 +1,42 @@
 """Matching the names and labels that users type to those in their files."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 MOST_LISTED = 30
+UNNAMED_LABELS = "row label"
+
+_IDENTIFIER = re.compile(
+    r"(lot|batch|sample|run|row|record|observation|serial)(id|no\.?|nr\.?|number|name|code|#)?"
+    r"|id|no\.|nr\.?|#|unnamed:0"
+)
+# Round brackets also hold other things than units: `Temp (top)`.
+_UNIT = re.compile(
+    r"(.+?) ?(?:\[([^]]*[^]\d][^]]*)\]|\(([^)]*[°%/][^)]*|deg ?[CF]|[CFK]|[mk]?(?:g|m|l|L|s|V|A|W)"
+    r"|t|h|min|µm|m?bar[ag]?|[kM]?Pa|psi[ag]?|pp[mb]|rpm|cP|UTC)\))"
+)
 
 
 def name_key(name: object) -> str:
     """What is left of a name without letter case, spaces and underscores."""
     return "".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+
+
+def label_key(label: object) -> str:
+    """As `name_key`, and without a closing full stop."""
+    return name_key(label).rstrip(".")
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column's name says that it names lots or rows, even if it holds numbers."""
+    return name == UNNAMED_LABELS or bool(_IDENTIFIER.fullmatch(name_key(name)))
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """`Temp [°C]` as `Temp` and `°C`. The unit is empty if the name has none."""
+    match = _UNIT.fullmatch(name)
+    return (match[1], match[2] or match[3]) if match else (name, "")
 
 
 def listing(names: Iterable[object], most: int = MOST_LISTED) -> str:
@@ -21,11 +49,13 @@ def listing(names: Iterable[object], most: int = MOST_LISTED) -> str:
 def match_names(wanted: Iterable[str], present: Sequence[str], what: str, where: str) -> list[str]:
     """Each wanted name as `present` spells it. An exact spelling wins over a loose one."""
     spellings: dict[str, list[str]] = {}
+    without_unit: dict[str, list[str]] = {}
     for name in present:
-        spellings.setdefault(name_key(name), []).append(name)
+        spellings.setdefault(label_key(name), []).append(name)
+        without_unit.setdefault(label_key(split_unit(name)[0]), []).append(name)
     found, absent = [], []
     for name in wanted:
-        candidates = spellings.get(name_key(name), [])
+        candidates = spellings.get(label_key(name)) or without_unit.get(label_key(name), [])
         if name in candidates:
             found.append(name)
         elif len(candidates) > 1:

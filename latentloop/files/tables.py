@@ -7,30 +7,46 @@ X = table.numbers(exclude=["outcome"])           # a DataFrame of floats, NaN wh
 write_table(X, sys.stdout)
 """
 
+import csv
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from latentloop.atomic import atomic_write
-from latentloop.files.names import listing, match_names
+from latentloop.files.cells import is_number, is_state, read_text, unify_labels
+from latentloop.files.columns import name_columns, type_columns
+from latentloop.files.export import write_table
+from latentloop.files.labels import find_elapsed_time, find_lot_names, index_by_time
+from latentloop.files.layout import find_layout
+from latentloop.files.long_form import find_long_form, widen
+from latentloop.files.names import is_identifier, listing, match_names
 from latentloop.files.options import TableOptions
+from latentloop.files.rows import number_columns, read_rows
+from latentloop.files.sources import load_text
+from latentloop.files.timestamps import put_in_order
+from latentloop.models.plain import Array
 
 __all__ = ["Table", "TableOptions", "read_table", "write_table"]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table as read. `frame.index` holds the row labels: timestamps (a `DatetimeIndex`, in
-    order), else lot names, else row numbers from 1, named `row`. Other columns hold floats or text.
+    """A table as read.
+
+    `frame.index` holds the row labels: timestamps (a `DatetimeIndex`) or elapsed time, in order;
+    else lot names; else row numbers from 1, named `row`. Columns hold floats or text, and those
+    named like `Batch ID` hold integers or text. If rows were sorted or copies left out,
+    `file_order` has the position in `frame` of each of the file's rows.
     """
 
     frame: pd.DataFrame
     source: str = "the table"
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    file_order: Array | None = None
 
     @property
     def times(self) -> pd.DatetimeIndex | None:
@@ -46,27 +62,24 @@ class Table:
 
     def column(self, name: str) -> pd.Series:
         """One column, which may be the one that labels the rows."""
-        [name] = self.names([name])
-        return self.frame[name] if name in self.frame else self.frame.index.to_series()
+        return self._column(*self.names([name]))
 
     def numbers(
         self, names: Iterable[str] | None = None, exclude: Iterable[str] = ()
     ) -> pd.DataFrame:
-        """The named columns, in that order and spelling, or else every column of numbers."""
+        """Floats: the named columns, in that order and spelling, or else every measurement."""
         excluded = set(self.names(exclude))
-        if names is None:
-            names = self.frame.select_dtypes("number").columns
-        names = list(names)
-        pairs = [
-            pair for pair in zip(names, self.names(names), strict=True) if pair[1] not in excluded
-        ]
-        if not pairs:
+        names = self._measurements() if names is None else list(names)
+        chosen: dict[str, str] = {}
+        for asked, found in zip(names, self.names(names), strict=True):
+            if found in chosen:
+                raise ValueError(f"column {found!r} of {self.source} is asked for twice")
+            if found not in excluded:
+                chosen[found] = asked
+        if not chosen:
             raise ValueError(f"{self.source} has no column of numbers to use")
-        numeric = set(self.frame.select_dtypes("number").columns)
-        if text := [found for _, found in pairs if found not in numeric]:
-            raise ValueError(f"{listing(text)} in {self.source} must hold numbers")
-        chosen = self.frame[[found for _, found in pairs]].astype(float)
-        return chosen.set_axis([asked for asked, _ in pairs], axis="columns")
+        values = np.stack([self._floats(found) for found in chosen]).T
+        return pd.DataFrame(values, self.frame.index, list(chosen.values()), copy=False)
 
     def value(self, column: str, typed: str) -> Any:
         """The value in a column that a user means by `typed`: 'Adequate' for `adequate`."""
@@ -74,6 +87,8 @@ class Table:
             f"{value:.15g}" if isinstance(value, float) else str(value): value
             for value in self.column(column).dropna().unique().tolist()
         }
+        if typed not in values and is_number(typed) and "." in typed:
+            typed = typed.rstrip("0").removesuffix(".")
         [found] = match_names([typed], list(values), "value", f"column {column!r}")
         return values[found]
 
@@ -83,6 +98,24 @@ class Table:
         pairs = zip(names, self.names(names), strict=True)
         return {asked: self.units[found] for asked, found in pairs if found in self.units}
 
+    def _column(self, name: str) -> pd.Series:
+        return self.frame[name] if name in self.frame else self.frame.index.to_series()
+
+    def _measurements(self) -> list[str]:
+        numeric = self.frame.select_dtypes("number")
+        return [name for name in numeric.columns[numeric.count() > 0] if not is_identifier(name)]
+
+    def _floats(self, name: str) -> Array:
+        column = self._column(name)
+        if column.dtype.kind in "fiu":
+            return column.to_numpy(dtype=float)
+        if words := [cell for cell in column.dropna().unique() if not is_state(str(cell))]:
+            words.sort(key=lambda cell: is_number(str(cell)))
+            raise ValueError(
+                f"column {name!r} of {self.source} must hold numbers, not {listing(words, 3)}"
+            )
+        return np.full(len(column), np.nan)
+
 
 def read_table(
     path: str | Path,
@@ -90,29 +123,69 @@ def read_table(
     tell: Callable[[str], None] | None = None,
 ) -> Table:
     """Read a table. `tell` is called with each note on what was read and what was left out."""
-    frame = pd.read_csv(path)
-    first = frame.columns[0]
-    if pd.api.types.is_string_dtype(frame[first]) and frame[first].is_unique:
-        frame = frame.set_index(first)
-        times = pd.to_datetime(frame.index, format="ISO8601", errors="coerce")
-        frame.index = frame.index if times.hasnans else times
-    else:
-        frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("number").columns, float))
-    table = Table(frame, Path(path).name, notes=[f"Read {len(frame):,} rows from {path}."])
-    for note in table.notes if tell else ():
-        tell(note)
+    path, options, notes = Path(path), options or TableOptions(), list[str]()
+    try:
+        frame, units = _read_columns(path, options, notes)
+        frame, file_order = _label_rows(frame, options, notes)
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+    table = Table(frame, path.name, units, _summary(frame, path.name) + notes, file_order)
+    if tell:
+        for note in table.notes:
+            tell(note)
     return table
 
 
-def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
-    """Write CSV to a stream or, atomically, to a path. A named index is the first column."""
-    if isinstance(target, str | Path):
-        with atomic_write(target) as file:
-            return write_table(frame, file)
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    frame.map(_as_text).rename(columns=_as_text).to_csv(target, index=False, lineterminator="\n")
+def _read_columns(
+    path: Path, options: TableOptions, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    content = load_text(path, options, notes)
+    layout = find_layout(content, options, notes)
+    if layout.decimal == ",":
+        notes.append("Read the comma as the decimal mark.")
+    if form := find_long_form(layout):
+        frame = read_rows(content, layout, set(), notes)
+        frame, units = widen(frame, form, layout.names, notes)
+    else:
+        numeric = {at for at in number_columns(layout) if not is_identifier(layout.names[at])}
+        frame, units = name_columns(read_rows(content, layout, numeric, notes), layout, notes)
+    return type_columns(frame, layout, units, notes), units
 
 
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+def _label_rows(
+    frame: pd.DataFrame, options: TableOptions, notes: list[str]
+) -> tuple[pd.DataFrame, Array | None]:
+    timed = index_by_time(frame, options.day_first, notes)
+    if timed is None and (name := find_elapsed_time(frame)):
+        whole = (frame[name] % 1 == 0).all()
+        timed = _indexed(frame.astype({name: int}) if whole else frame, name)
+    frame = frame if timed is None else timed
+    for name in [name for name in frame.columns if frame[name].dtype.kind == "O"]:
+        text = read_text(frame[name])
+        frame[name] = text if is_identifier(name) else unify_labels(text, notes)
+    if timed is not None:
+        return put_in_order(frame, notes)
+    if name := find_lot_names(frame):
+        return _indexed(frame, name), None
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")), None
+
+
+def _indexed(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    # `set_index` would make a `RangeIndex` of 1, 2, 3, which here stands for having no labels.
+    return frame.drop(columns=name).set_axis(pd.Index(frame[name].to_numpy(), name=name))
+
+
+def _summary(frame: pd.DataFrame, source: str) -> list[str]:
+    numeric = frame.select_dtypes("float")
+    missing = len(frame) - numeric.count()
+    empty = missing == len(frame)
+    labels = "" if isinstance(frame.index, pd.RangeIndex) else f", labelled by {frame.index.name!r}"
+    notes = [f"Read {source}: {len(frame):,} rows of {(~empty).sum():,} measurements{labels}."]
+    if others := [name for name in frame.columns if name not in numeric]:
+        notes.append(f"Not measurements: {listing(others, 8)}.")
+    if empty.any():
+        notes.append(f"No values in {listing(missing.index[empty], 8)}.")
+    if len(gaps := missing[(missing > 0) & ~empty]):
+        where = listing(gaps.sort_values(ascending=False, kind="stable").index, 5)
+        notes.append(f"Missing values (empty, or a state such as Bad): {gaps.sum():,}, in {where}.")
+    return notes

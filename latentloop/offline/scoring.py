@@ -9,7 +9,7 @@ from importlib import import_module
 import pandas as pd
 
 from latentloop.files.models import SavedModel
-from latentloop.files.names import listing
+from latentloop.files.names import is_identifier, listing, name_key, split_unit
 from latentloop.files.tables import Table
 
 MODULES = {
@@ -23,8 +23,32 @@ MODULES = {
 
 
 def score_table(saved: SavedModel, table: Table) -> pd.DataFrame:
-    """The model's answer for each row, indexed by the row labels."""
+    """The model's answer for each of the file's rows, in the file's order, after their labels."""
     if saved.kind not in MODULES:
         raise ValueError(f"cannot score a {saved.kind!r} model, only {listing(MODULES)}")
+    _check_units(saved, table)
     scores = import_module(f"latentloop.offline.{MODULES[saved.kind]}").score(saved, table)
-    return scores.set_axis(table.frame.index) if len(scores) == len(table.frame) else scores
+    if len(scores) != len(table.frame):
+        return scores
+    scores = scores.set_axis(table.frame.index)
+    lots = [name for name in table.frame.columns if is_identifier(name) and name not in scores]
+    for at, name in enumerate(lots):
+        scores.insert(at, name, table.frame[name].to_numpy())
+    if scores.index.name in lots:
+        scores = scores.reset_index(drop=True)
+    return scores if table.file_order is None else scores.iloc[table.file_order]
+
+
+def _check_units(saved: SavedModel, table: Table) -> None:
+    trained = {name_key(name): unit for name, unit in saved.units.items()}
+    for name, unit in table.units.items():
+        expected = trained.get(name_key(name)) or trained.get(name_key(split_unit(name)[0]), unit)
+        if _unit_key(unit) != _unit_key(expected):
+            raise ValueError(
+                f"{name!r} is in {unit!r} in {table.source}, but the model was trained on "
+                f"{expected!r}; convert the column, or spell the unit alike if it is the same"
+            )
+
+
+def _unit_key(unit: str) -> str:
+    return name_key(unit).replace("deg", "").replace("°", "").replace("^", "")

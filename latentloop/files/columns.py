@@ -1,0 +1,68 @@
+"""Columns with one name each, holding either floats or text."""
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.cells import read_numbers, read_text
+from latentloop.files.labels import holds_times
+from latentloop.files.layout import Layout
+from latentloop.files.names import UNNAMED_LABELS, is_identifier, listing
+
+
+def name_columns(
+    frame: pd.DataFrame, layout: Layout, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The frame under the header's names, and the columns' units."""
+    places: dict[str, int] = {}
+    for at, name in enumerate(layout.names):
+        if not name and frame[at].isna().all():
+            continue
+        if not name and places:
+            notes.append(f"Left out column {at + 1}, which has no name.")
+        elif name not in places:
+            places[name or UNNAMED_LABELS] = at
+        elif frame[at].equals(frame[places[name]]) or not _has_digits(frame[at]):
+            notes.append(f"Left out column {at + 1}, a second {name!r}.")
+        else:
+            raise ValueError(
+                f"columns {places[name] + 1} and {at + 1} are both named {name!r} but differ"
+            )
+    units = {name: layout.units[at] for name, at in places.items() if layout.units[at]}
+    return frame[list(places.values())].set_axis(list(places), axis="columns"), units
+
+
+def type_columns(
+    frame: pd.DataFrame, layout: Layout, units: dict[str, str], notes: list[str]
+) -> pd.DataFrame:
+    """Make floats of the columns that hold numbers, adding to `units` those that cells state."""
+    columns, words = {}, {}
+    for name, column in frame.items():
+        name = str(name)
+        if is_identifier(name) and not holds_times(column):
+            column = _read_identifiers(column)
+        elif column.dtype.kind in "fiu":
+            column = column.astype(float)
+        elif column.dtype.kind == "b":
+            column = column.astype(str)
+        elif not holds_times(column) and (found := read_numbers(column, layout.decimal)):
+            values, words[name], unit = found
+            column = pd.Series(values, column.index)
+            units.update({name: unit} if unit else {})
+        if column.dtype.kind == "f" and np.isinf(column.to_numpy()).any():
+            column = column.mask(np.isinf(column))
+        columns[name] = column
+    for name, said in words.items():
+        notes += [f"In {name!r}, read {listing(said, 5)} as missing."] if said else []
+    return pd.DataFrame(columns, copy=False)
+
+
+def _read_identifiers(column: pd.Series) -> pd.Series:
+    """Whole numbers become integers. `007` and `12A` stay as they are written."""
+    text = read_text(column)
+    distinct = pd.Series(text.unique(), dtype="str")
+    whole = distinct.str.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", na=False).all()
+    return pd.to_numeric(text).astype(int) if whole else text
+
+
+def _has_digits(column: pd.Series) -> bool:
+    return bool(column.head(1000).astype(str).str.contains(r"\d").any())

@@ -1,0 +1,172 @@
+"""Where the table is in a file: its separator, its header, and the rows around that."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from latentloop.files.cells import decimal_mark, is_number, is_state, tidy
+from latentloop.files.names import listing, name_key, split_unit
+from latentloop.files.options import TableOptions
+from latentloop.files.timestamps import is_time
+
+MOST_COLUMNS = 20_000
+MOST_TITLE_ROWS = 100
+SAMPLE_ROWS = 400
+SAMPLE_CELLS = 50_000
+
+Row = list[str]
+_DASHES = {"", "-", "–", "unit", "units"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` is empty for a column that has none. The data begins after `start` rows."""
+
+    separator: str
+    decimal: str
+    names: list[str]
+    units: list[str]
+    start: int
+    sample: list[Row]
+
+
+def split_rows(content: bytes, separator: str) -> Iterator[Row]:
+    """The rows of delimited text, lazily."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def find_layout(content: bytes, options: TableOptions, notes: list[str]) -> Layout:
+    """Work the layout out from the first rows."""
+    separator = max("\t;|, ", key=lambda separator: _evenness(content, separator))
+    rows = [[tidy(cell) for cell in row] for row in _first_rows(content, separator)]
+    if not any(map(any, rows)):
+        raise ValueError("it is empty")
+    width = max(map(len, rows))
+    if width > MOST_COLUMNS:
+        raise ValueError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    header = _find_header(rows)
+    if titles := [next(filter(None, row)) for row in rows[:header] if any(row)]:
+        notes.append(f"Left out what stands above the header: {listing(titles, 3)}.")
+    names = [name.removeprefix("# ") for name in rows[header]]
+    start, units = _pass_descriptions(rows, header, notes)
+    units = [unit or split_unit(name)[1] for name, unit in zip(names, units, strict=True)]
+    sample = [row for row in rows[start:] if any(row)]
+    cells = (cell for row in sample for cell in row)
+    decimal = options.decimal or decimal_mark(cells, "." if separator in ", " else None)
+    return Layout(separator, decimal, names, units, start, sample)
+
+
+def _first_rows(content: bytes, separator: str) -> list[Row]:
+    rows, cells = [], 0
+    for row in islice(split_rows(content, separator), SAMPLE_ROWS):
+        rows.append(row)
+        cells += len(row)
+        if cells > SAMPLE_CELLS and len(rows) > 10:
+            break
+    return rows
+
+
+def _evenness(content: bytes, separator: str) -> float:
+    """The share of rows that a separator cuts into the same number of cells.
+
+    `csv.Sniffer` takes decimal commas for separators, and gives up on title rows.
+    """
+    try:
+        widths = Counter(len(row) for row in _first_rows(content, separator) if row)
+    except csv.Error:
+        return -1
+    even = max((count for width, count in widths.items() if width > 1), default=0)
+    if even <= widths[1] / 10 or (separator == " " and even <= widths[1]):
+        return 0.01 if separator == "," else 0
+    # Commas and spaces also stand inside cells, so they must do clearly better than the others.
+    return even / widths.total() * {",": 0.7, " ": 0.2}.get(separator, 1)
+
+
+def _find_header(rows: list[Row]) -> int:
+    """The row with the most names above the data, or else a row of wavelengths or the like."""
+    filled = [at for at, row in enumerate(rows[:MOST_TITLE_ROWS]) if any(row)] or [0]
+    width = max(sum(map(bool, row)) for row in rows)
+    for first, following in pairwise([*filled, filled[-1]]):
+        full = sum(map(bool, rows[first])) >= min(width, max(3, width // 2 + 1))
+        if full and _has_values(rows[first]) and _has_values(rows[following]):
+            break
+    else:
+        return max(filled, key=lambda at: _count_names(rows[at]))
+
+    def merit(at: int) -> tuple[int, bool, int]:
+        gaps_above = at - filled.index(at)
+        return _count_names(rows[at]), not any(map(_is_value, rows[at])), gaps_above
+
+    best = max((at for at in filled if at < first), key=merit, default=None)
+    if best is not None and _count_names(rows[best]) > sum(map(bool, rows[first])) / 2:
+        return best
+    if _names_are_numbers(rows[first], rows[following]):
+        return first
+    raise ValueError(
+        f"no row of column names stands above the data, which begins in row {first + 1} "
+        f"with {listing(filter(None, rows[first]), 3)}"
+    )
+
+
+def _count_names(row: Row) -> int:
+    # pandas and R write no name over the row labels.
+    return len(set(row) - {""}) + (not row[0] and any(row[1:2]))
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_time(cell)
+
+
+def _has_values(row: Row) -> bool:
+    return any(_is_value(cell) or (len(cell) > 2 and is_state(cell)) for cell in row)
+
+
+def _names_are_numbers(row: Row, below: Row) -> bool:
+    for name, cell in zip(row, below, strict=True):
+        if re.search(r"\d", cell) and not (is_state(name) or re.search(r"\d", name)):
+            return True
+    numbers = [
+        float(cell.replace(",", ".")) for cell in row if re.fullmatch(r"\d+([.,]\d+)?", cell)
+    ]
+    steps = {(b > a) - (b < a) for a, b in pairwise(numbers)}
+    counting = len(numbers) > 1 and numbers == list(range(len(numbers)))
+    return counting or (len(numbers) >= 10 and steps in ({1}, {-1}))
+
+
+def _pass_descriptions(rows: list[Row], header: int, notes: list[str]) -> tuple[int, list[str]]:
+    """Pass the rows of units and descriptions under the header. The briefest holds the units."""
+    below = rows[header + 1 : header + 30]
+    numeric = [any(is_number(row[at]) for row in below) for at in range(len(rows[header]))]
+    start, described = header + 1, []
+    while start < len(rows) and (not any(rows[start]) or _describes(rows[start], numeric)):
+        described += [rows[start]] if any(rows[start]) else []
+        start += 1
+    if not described:
+        return start, [""] * len(numeric)
+    units, *others = sorted(described, key=lambda row: max(map(len, _where(row, numeric))))
+    notes.append(f"Read the units from under the header: {listing(_where(units, numeric), 3)}.")
+    notes += [f"Left out the descriptions {listing(filter(None, row), 3)}." for row in others]
+    return start, [
+        re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) if number and unit.strip("-–[]():") else ""
+        for unit, number in zip(units, numeric, strict=True)
+    ]
+
+
+def _describes(row: Row, numeric: list[bool]) -> bool:
+    cells = [cell for cell in _where(row, numeric) if cell]
+    labels = _where(row, [not number for number in numeric])
+    if any(_is_value(cell) for cell in cells if cell != "1") or re.search(r"\d", "".join(labels)):
+        return False
+    if cells and _DASHES.issuperset(map(name_key, cells + labels)):
+        return True
+    return any(cell != "1" and not is_state(cell) for cell in cells)
+
+
+def _where(row: Row, chosen: list[bool]) -> Row:
+    return [cell for cell, keep in zip(row, chosen, strict=True) if keep]
