@@ -50,7 +50,7 @@ def as_matrix(
     width = width if names is None else len(names)
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{what} has {values.shape[1]} columns, but the model needs {width}.")
-    if names is None and np.ndim(table) == 2:
+    if names is None and hasattr(table, "columns"):
         names = column_names(table)
     _check_finite(values, what, names, missing)
     return values
@@ -103,7 +103,7 @@ def target_input(y: Any, rows: int, what: str = "y", *, missing: bool = False) -
 
 
 def _labels(table: Any) -> list[Any] | None:
-    if isinstance(table, dict):
+    if isinstance(table, dict) and not hasattr(table, "toarray"):
         return list(table)
     return table.keys().tolist() if hasattr(table, "to_numpy") and hasattr(table, "keys") else None
 

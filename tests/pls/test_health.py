@@ -125,3 +125,16 @@ def test_spe_limit_holds_where_jackson_and_mudholkars_breaks():
 def test_confidence_is_a_share():
     with pytest.raises(ValueError, match="not 95"):
         PCA().fit(latent_rows(20, 4)[0]).spe_limit(95)
+
+
+@both
+@pytest.mark.parametrize("shape", [(80, 9, 1), (80, 9, 3), (15, 50, 1)])
+@pytest.mark.parametrize("noise", [0.3, 1e-6])
+def test_fit_and_later_scoring_agree(kind, shape, noise):
+    X, y = latent_rows(*shape, noise=noise)
+    model, rows = kind(3).fit(X, y).model_, len(X)
+    result, widening = model.diagnose(X), (rows + 4) / (rows - 4)
+    assert result.t2.sum() == pytest.approx(3 * (rows - 1))
+    assert_allclose(model.spe_mean, widening * result.spe.mean(), rtol=1e-6)
+    assert_allclose(model.spe_variance, widening**2 * result.spe.var(ddof=1), rtol=1e-6)
+    assert_allclose(model.residual_variances, model.residuals(X).var(axis=0, ddof=1), rtol=1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 
 from latentloop.models.plain import Array
 from latentloop.models.pls.kernel import GRAM_FLOOR, extract
-from latentloop.models.pls.scaling import standardise
+from latentloop.models.pls.scaling import column_squares, standardise
 
 # Numbers held for one stack of folds: enough for quick matrix products, few enough for the cache.
 STACK_SIZE = 250_000
@@ -62,12 +62,14 @@ class _Table:
             pulled *= x_factor
             return r, pulled, pulled @ r.mT
 
-        floor = GRAM_FLOOR * (x_factor**2 @ self.x_totals[1])[..., None]
+        floor = GRAM_FLOOR * (x_factor**2 @ self.x_totals[1])
         parts = extract(cross, product, n_components, floor)
+        sound = x_sound & y_sound & (parts.found == n_components)
+        parts.rotations[~sound] = parts.y_loadings[~sound] = 0
         scores = parts.rotations @ ((X - x_mean) * x_factor).mT
         steps = scores[..., None] * (parts.y_loadings / y_factor)[:, :, None]
         predictions = steps.cumsum(axis=1) + (y_mean + self.y_mean)[:, None]
-        return predictions, x_sound & y_sound & (parts.found == n_components)
+        return predictions, sound
 
     def _without(self, held: Array, totals: Array, kept: int) -> tuple[Array, Array, Array]:
         """The means of the other rows, the factors that scale them, and whether digits survive."""
@@ -80,4 +82,4 @@ class _Table:
 
 
 def _totals(centred: Array) -> Array:
-    return np.array([centred.sum(axis=0), np.einsum("ij,ij->j", centred, centred)])
+    return np.array([centred.sum(axis=0), column_squares(centred)])

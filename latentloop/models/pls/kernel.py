@@ -7,6 +7,7 @@ J. Chemometrics 31:e2898, 2017); without that it loses digits on ill-conditioned
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def pls_components(X: Array, Y: Array, n_components: int, steer: Steer | None = 
     rows, columns = X.shape
     cross = Y.T @ X
     # X'X costs one pass at the speed of a matrix product; without it each component costs two.
-    if steer is None and rows > 2 * columns and columns < 25 * n_components:
+    if steer is None and rows > 2 * columns and columns < 10 * n_components:
         gram = X.T @ X
         parts = extract(cross, _gram_product(gram), n_components, GRAM_FLOOR * gram.trace())
         if parts.found == n_components:
@@ -85,30 +86,27 @@ def extract(
     its next direction is down to `floor`, or when no covariance with Y is left.
     """
     *stack, responses, columns = cross.shape
-    W, P, R = np.zeros((3, *stack, n_components, columns))
-    Q = np.zeros((*stack, n_components, responses))
-    found = np.zeros((*stack, 1, 1), dtype=int)
-    alive, previous = np.ones_like(found, dtype=bool), np.zeros(found.shape)
-    for a in range(n_components):
-        w = _dominant(cross)
-        size = np.sqrt(w @ w.mT)
-        alive &= size > 1e-13 * previous + 1e-140
-        if not alive.any():
-            break
-        w, previous = w / np.where(alive, size, np.inf), size
-        if steer is not None:
-            w = steer(w, W[:a])
-        r = w - (w @ P[..., :a, :].mT) @ R[..., :a, :]
-        r, pulled, square = product(r, R[..., :a, :])
-        alive &= square > floor * (r @ r.mT)
-        square = np.where(alive, square, np.inf)
-        q = (w @ cross.mT) / square
-        this = (..., slice(a, a + 1), slice(None))
-        W[this], P[this], R[this], Q[this] = w, pulled / square, r, q
-        found += alive
-        cross = cross - q.mT * pulled
-        cross -= (cross @ W[..., : a + 1, :].mT) @ W[..., : a + 1, :]
-    return Extraction(W, P, R, Q, found[..., 0, 0])
+    times: Any = np.matmul if stack else np.dot  # dot costs half as much to call.
+    W, P, R = np.empty((3, *stack, n_components, columns))
+    Q = np.empty((*stack, n_components, responses))
+    sizes, squares = np.empty((2, *stack, n_components, 1))
+    # A problem that has ended runs on with meaningless numbers, which are told apart below.
+    with np.errstate(all="ignore"):
+        for a in range(n_components):
+            this, earlier = np.s_[..., a : a + 1, :], np.s_[..., :a, :]
+            w = _dominant(cross)
+            sizes[this] = size = np.sqrt(times(w, w.mT))
+            w = w * (1 / size)
+            W[this] = w = w if steer is None else steer(w, W[earlier])
+            r, pulled, square = product(w - times(times(w, P[earlier].mT), R[earlier]), R[earlier])
+            Q[this] = q = times(w, cross.mT) / square
+            P[this], R[this], squares[this] = pulled * (1 / square), r, square
+            cross = cross - q.mT * pulled
+            weights = W[..., : a + 1, :]
+            cross -= times(times(cross, weights.mT), weights)
+        sound = (squares[..., 0] > floor * np.vecdot(R, R)) & (sizes[..., 0] > 1e-140)
+    sound[..., 1:] &= sizes[..., 1:, 0] > 1e-13 * sizes[..., :-1, 0]
+    return Extraction(W, P, R, Q, sound.cumprod(axis=-1).sum(axis=-1))
 
 
 def largest_signs(vectors: Array) -> Array:
@@ -121,16 +119,16 @@ def _dominant(cross: Array) -> Array:
     responses, columns = cross.shape[-2:]
     if responses == 1:
         return cross
-    if responses <= columns:
-        return np.linalg.eigh(cross @ cross.mT)[1][..., -1:].mT @ cross
-    values, vectors = np.linalg.eigh(cross.mT @ cross)
-    return (vectors[..., -1:] * np.sqrt(values[..., None, -1:])).mT
+    square = cross @ cross.mT if responses <= columns else cross.mT @ cross
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(square), square, 0))
+    first = vectors[..., -1:].mT
+    return first @ cross if responses <= columns else first * np.sqrt(values[..., None, -1:])
 
 
 def _gram_product(gram: Array) -> Product:
     def product(r: Array, _earlier: Array) -> tuple[Array, Array, Array]:
-        pulled = r @ gram
-        return r, pulled, pulled @ r.T
+        pulled = r.dot(gram)
+        return r, pulled, pulled.dot(r.T)
 
     return product
 
@@ -145,9 +143,9 @@ class _RowProduct:
 
     def __call__(self, r: Array, earlier: Array) -> tuple[Array, Array, Array]:
         a = len(earlier)
-        t = r @ self.X.T
-        overlap = t @ self.scores[:a].T / self.squares[:a]
-        t -= overlap @ self.scores[:a]
-        square = t @ t.T
+        t, scores = r @ self.X.T, self.scores[:a]
+        overlap = t.dot(scores.T) / self.squares[:a]
+        t -= overlap.dot(scores)
+        square = t.dot(t.T)
         self.scores[a], self.squares[a] = t, square[0, 0]
-        return r - overlap @ earlier, t @ self.X, square
+        return r - overlap.dot(earlier), t @ self.X, square

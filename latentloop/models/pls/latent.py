@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from latentloop.models.plain import Array
+from latentloop.models.pls.scaling import column_squares
 
 
 @dataclass
@@ -127,7 +128,7 @@ class LatentModel:
 
         _check_confidence(confidence)
         # With as many components as columns SPE is rounding error, which must not alarm.
-        floor = 1e-12 * (self._total_variance or 1.0)
+        floor = 1e-16 * (self._total_variance or 1.0)
         if self.spe_mean <= floor or self.spe_variance == 0:
             return self.spe_mean + floor
         spread = self.spe_variance**0.5
@@ -182,18 +183,24 @@ class LatentModel:
 Model = TypeVar("Model", bound=LatentModel)
 
 
-def plane_statistics(Z: Array, scores: Array, loadings: Array) -> dict[str, Any]:
-    """The fields of a `LatentModel` that describe how the scaled rows `Z` lie about the plane."""
+def plane_statistics(
+    Z: Array, scores: Array, loadings: Array, oblique: slice = slice(None)
+) -> dict[str, Any]:
+    """The fields of a `LatentModel` that describe how the scaled rows `Z` lie about the plane.
+
+    The scores must be orthogonal. `oblique` picks the loadings to which the residuals are not.
+    """
     rows, components = scores.shape
-    spe, squares = np.empty(rows), np.zeros(Z.shape[1])
-    step = max(16, 32_768 // Z.shape[1])  # Blocks that stay in the processor's cache.
-    for start in range(0, rows, step):
-        block = slice(start, start + step)
-        residuals = scores[block] @ loadings.T
-        residuals -= Z[block]
-        residuals *= residuals
-        spe[block] = residuals @ np.ones(Z.shape[1])
-        squares += np.ones(len(residuals)) @ residuals
+    T, overlaps = scores.T, loadings.T @ loadings
+    score_squares, lengths = np.vecdot(T, T), np.einsum("ij,ij->i", Z, Z)
+    fitted = overlaps @ T
+    leftover = loadings.T[oblique] @ Z.T - fitted[oblique]
+    fitted[oblique] += 2 * leftover
+    spe = lengths - np.einsum("ai,ai->i", fitted, T)
+    squares = np.maximum(column_squares(Z) - loadings**2 @ score_squares, 0)
+    if spe.sum() < 1e-6 * lengths.sum():  # Those differences have too few digits left.
+        residuals = Z - scores @ loadings.T
+        spe, squares = np.vecdot(residuals, residuals), column_squares(residuals)
     # The plane was drawn through these rows, so new ones lie farther from it.
     spe *= (rows + components + 1) / max(rows - components - 1, 1)
     mean = float(spe.mean())
@@ -201,7 +208,7 @@ def plane_statistics(Z: Array, scores: Array, loadings: Array) -> dict[str, Any]
     variance = float(spe @ spe) / (rows - 1)
     spe /= variance**0.5 or 1.0
     return {
-        "score_variances": np.vecdot(scores, scores, axis=0) / (rows - 1),
+        "score_variances": score_squares / (rows - 1),
         "residual_variances": squares / (rows - 1),
         "spe_mean": mean,
         "spe_variance": variance,

@@ -78,6 +78,8 @@ def fit_pls(X: Array, Y: Array, n_components: int, scale: bool = True) -> PLSMod
     """
     check_components(n_components, *X.shape)
     V, y_mean, y_scale = standardise(Y.reshape(len(Y), -1), scale)
+    # With one response every loading but the last lies in the span of the weights.
+    oblique = slice(-1, None) if V.shape[1] == 1 else slice(None)
 
     def fit(complete: Array) -> PLSModel:
         Z, x_mean, x_scale = standardise(complete, scale)
@@ -92,7 +94,7 @@ def fit_pls(X: Array, Y: Array, n_components: int, scale: bool = True) -> PLSMod
             y_mean=y_mean,
             y_scale=y_scale,
             y_loadings=parts.y_loadings * signs,
-            **plane_statistics(Z, parts.scores, parts.loadings),
+            **plane_statistics(Z, parts.scores, parts.loadings, oblique),
         )
 
     return fit_through_gaps(X, fit)

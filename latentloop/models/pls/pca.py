@@ -20,7 +20,8 @@ def fit_pca(X: Array, n_components: int, scale: bool = True) -> LatentModel:
     def fit(complete: Array) -> LatentModel:
         Z, mean, scales = standardise(complete, scale)
         axes = principal_axes(Z, n_components)
-        return LatentModel(mean, scales, axes, axes, **plane_statistics(Z, Z @ axes, axes))
+        statistics = plane_statistics(Z, Z @ axes, axes, oblique=slice(0))
+        return LatentModel(mean, scales, axes, axes, **statistics)
 
     return fit_through_gaps(X, fit)
 

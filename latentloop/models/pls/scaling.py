@@ -8,12 +8,16 @@ from latentloop.models.plain import Array
 ROUNDING = 1e-14
 
 
+def column_squares(X: Array) -> Array:
+    return np.einsum("ij,ij->j", X, X)
+
+
 def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
     """A centred and scaled copy of `X`, its means and its scales (1 for a constant column)."""
     rows = len(X)
     mean = np.ones(rows) @ X / rows
     centred = X - mean
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / max(rows - 1, 1))
+    spread = np.sqrt(column_squares(centred) / max(rows - 1, 1))
     if not np.isfinite(spread).all():
         column = int(np.isfinite(spread).argmin())
         raise ValueError(f"Column {column} holds {np.abs(X[:, column]).max():g}, too large to fit.")
