@@ -1,0 +1,1 @@
+"""PLS class models (PLS-CM): verdicts, their inversion, and repairs."""

@@ -1,0 +1,72 @@
+"""Folds for class models, and the figures that come from held-out rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentloop.models.classes.model import Rate
+from latentloop.models.plain import Array
+
+Folds = list[tuple[Array, Array]]
+
+
+def class_folds(X: Array, classes: Array, cv: Any = 10, groups: Any = None) -> Folds:
+    """(train, test) row numbers, with at least two rows of each class to train on.
+
+    A number of folds deals the rows out in turn, and keeps a group, or else copies of a row, in
+    one fold. Where that would starve a fold of a class, it deals each class out in turn.
+    """
+    classes = np.unique(classes, return_inverse=True)[1]
+
+    def usable(folds: Folds) -> bool:
+        kinds = classes.max() + 1
+        return all(np.bincount(classes[train], minlength=kinds).min() >= 2 for train, _ in folds)
+
+    if not isinstance(cv, int | np.integer):
+        pairs = cv.split(X, classes, groups) if hasattr(cv, "split") else cv
+        folds = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
+    elif cv < 2:
+        raise ValueError(f"cv must be at least 2 folds, not {cv}.")
+    else:
+        group = _group_numbers(X, groups)
+        folds = _deal(group % cv)
+        if not usable(folds):
+            first_rows = np.unique(group, return_index=True)[1]
+            turn = classes[first_rows].argsort(kind="stable").argsort()
+            folds = _deal(turn[group] % cv)
+    if not folds or not usable(folds):
+        raise ValueError(
+            "Too few distinct rows of one class to cross-validate: "
+            "every fold must leave two of each class to train on."
+        )
+    return folds
+
+
+def rate(hits: Array) -> Rate:
+    n, z = len(hits), 1.959964
+    share = float(hits.mean())
+    centre = (share + z * z / (2 * n)) / (1 + z * z / n)
+    half = z * math.sqrt(share * (1 - share) / n + (z / (2 * n)) ** 2) / (1 + z * z / n)
+    return Rate(share, max(centre - half, 0.0), min(centre + half, 1.0))
+
+
+def chance_of_ranking(responses: Array, is_good: Array) -> float:
+    """The one-sided Mann-Whitney p-value that good rows respond higher, by its normal form."""
+    good, others = responses[is_good], np.sort(responses[~is_good])
+    wins = (np.searchsorted(others, good) + np.searchsorted(others, good, "right")).sum() / 2
+    pairs = len(good) * len(others)
+    return float(ndtr((pairs / 2 - wins) / math.sqrt(pairs * (len(responses) + 1) / 12)))
+
+
+def _group_numbers(X: Array, groups: Any) -> Array:
+    if groups is not None and len(groups) != len(X):
+        raise ValueError(f"groups has {len(groups)} entries, but there are {len(X)} rows.")
+    keys = (row.tobytes() for row in X) if groups is None else groups
+    seen: dict[Any, int] = {}
+    return np.array([seen.setdefault(key, len(seen)) for key in keys])
+
+
+def _deal(fold: Array) -> Folds:
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
