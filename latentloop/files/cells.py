@@ -18,14 +18,15 @@ STATES = (
     *("Bad", "Bad Input", "Bad Data", "Bad Value", "I/O Timeout", "No Data", "No Sample", "Error"),
     *("Shutdown", "Comm Fail", "Calc Failed", "Scan Off", "Pt Created", "Intf Shut", "Configure"),
     *("Not Connect", "Out of Serv", "Over Range", "Under Range", "Uncertain", "Questionable"),
-    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "inf", "-inf", "Infinity"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 _BLANK_KEYS = frozenset(map(name_key, BLANKS))
-_STATE_KEYS = _BLANK_KEYS | frozenset(map(name_key, STATES))
+_STATE_KEYS = _BLANK_KEYS | frozenset(map(name_key, (*STATES, "inf", "-inf", "infinity")))
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?",
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+)"
+        rf"([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?",
         re.IGNORECASE | re.ASCII,
     )
     for mark, group in (".,", ",.")

@@ -26,14 +26,14 @@ def index_by_time(
     if times.hasnans:
         cells, timeless = frame[names[0]], np.asarray(times.isna())
         measured = frame.drop(columns=names).select_dtypes("number").notna().any(axis="columns")
-        if (faulty := frame.index[timeless & measured]).size:
+        if (faulty := frame.index[timeless & (measured | timeless.all())]).size:
             cell = "an empty cell" if pd.isna(cells[faulty[0]]) else repr(cells[faulty[0]])
             fault = f"row {faulty[0]} has {cell} in {names[0]!r}, which is not a date and time"
             if not any(map(is_identifier, frame.columns)):
                 raise ValueError(fault)
             notes.append(f"Kept the file's order, because {fault}.")
             return None
-        said = listing(cells[timeless].fillna(""), 3)
+        said = listing(cells[timeless].astype(object).fillna(""), 3)
         notes.append(f"Left out rows with no time and no numbers: {said}.")
         frame, times = frame[~timeless], times[~timeless]
     return frame.drop(columns=names).set_axis(times.rename(names[0]))

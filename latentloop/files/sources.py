@@ -1,5 +1,6 @@
 """From a file on the disk, plain, gzipped or a workbook, to delimited text in UTF-8."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -25,7 +26,7 @@ def load_text(path: Path, options: TableOptions, notes: list[str]) -> bytes:
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return _workbook_text(content, options, notes)
     if options.encoding or not content.isascii():
-        content = _decode(content, options.encoding, notes).removeprefix("\ufeff").encode()
+        content = _as_utf8(content, options.encoding, notes).removeprefix(codecs.BOM_UTF8)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.replace(b"\0", b"")
@@ -50,10 +51,10 @@ def _check_size(size: int, most: int) -> None:
         raise ValueError(f"it holds more than the limit of {most / 2**30:g} GiB; split it")
 
 
-def _decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
+def _as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
     if encoding:
         try:
-            return content.decode(encoding)
+            return content.decode(encoding).encode()
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"it cannot be read as {encoding} ({error})") from error
     match = charset_normalizer.from_bytes(
@@ -66,7 +67,7 @@ def _decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
         )
     if match.encoding == "cp1252":
         notes.append("Read the text as Windows-1252; if names look wrong, use --encoding.")
-    return str(match)
+    return content if match.encoding == "utf_8" else str(match).encode()
 
 
 def _workbook_text(content: bytes, options: TableOptions, notes: list[str]) -> bytes:

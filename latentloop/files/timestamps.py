@@ -17,7 +17,8 @@ _DATE = (
 )
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?"
 _ZONE = r" ?(z|utc|gmt|[+-]\d\d(:?\d\d)?)"
-_STAMP = re.compile(rf"(?P<day>{_DATE})([ T_,:]+(?P<clock>\d.*))?", re.IGNORECASE)
+_STAMP = re.compile(rf"({_DATE})([ T_,]+\d.*)?", re.IGNORECASE)
+_ZONED = re.compile(_CLOCK + _ZONE, re.IGNORECASE)
 _NUMERIC_DAY = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d+)")
 _TIME_NAME = re.compile(r"(date|time|datetime|timestamp|date/time|datum|zeit|zeitstempel|ts)(utc)?")
 _EXCEL_DAYS, _UNIX_SECONDS = (20_000, 80_000), (6e8, 4e9)
@@ -43,9 +44,7 @@ def times_from_text(cells: pd.Series, day_first: bool | None) -> pd.DatetimeInde
     try:
         times = pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601"))
     except ValueError:
-        codes, distinct = pd.factorize(cells)
-        spelled = _spelled_times(distinct.tolist(), day_first, str(cells.name))
-        return spelled.take(codes, fill_value=pd.NaT)
+        return _spelled_times(cells.fillna("").tolist(), day_first, str(cells.name))
     return times.tz_convert("UTC") if times.tz else times
 
 
@@ -90,20 +89,26 @@ def put_in_order(frame: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, A
 
 def _spelled_times(cells: list[str], day_first: bool | None, name: str) -> pd.DatetimeIndex:
     """Days and times of day repeat, so each distinct one is parsed once."""
-    matches = [_STAMP.fullmatch(cell.strip()) for cell in cells]
-    day_codes, days = pd.factorize(np.array([m["day"] if m else "" for m in matches], object))
-    clock_codes, clocks = pd.factorize(
-        np.array([(m and m["clock"]) or "0:00" for m in matches], object)
+    cuts = [cell.find(":") - 2 if ":" in cell else None for cell in cells]
+    day_codes, days = _distinct([cell[:cut] for cell, cut in zip(cells, cuts, strict=True)])
+    clock_codes, clocks = _distinct(
+        [cell[cut:] if cut else "0:00" for cell, cut in zip(cells, cuts, strict=True)]
     )
+    days = [day if re.fullmatch(_DATE, day, re.IGNORECASE) else "" for day in days]
     if day_first is None:
-        day_first = _is_day_first(days.tolist(), name)
+        day_first = _is_day_first(days, name)
     dates = pd.DatetimeIndex([_date(day, day_first) for day in days])
-    zoned = [bool(re.fullmatch(_CLOCK + _ZONE, clock, re.IGNORECASE)) for clock in clocks]
-    times = dates[day_codes] + _since_midnight(clocks.tolist())[clock_codes]
+    zoned = [bool(_ZONED.fullmatch(clock)) for clock in clocks]
+    times = dates[day_codes] + _since_midnight(clocks)[clock_codes]
     has_zone = np.array(zoned)[clock_codes]
     if has_zone.any() and (bare := np.flatnonzero(~has_zone & times.notna())).size:
         raise ValueError(f"{cells[bare[0]]!r} in {name!r} has no UTC offset, while others have one")
     return times.tz_localize("UTC") if has_zone.any() else times
+
+
+def _distinct(parts: list[str]) -> tuple[Array, list[str]]:
+    codes, distinct = pd.factorize(np.array(parts, dtype=object))
+    return codes, [re.sub(r"^T(?=\d)|(?<=\d)T$", "", part.strip(" _,")) for part in distinct]
 
 
 def _is_day_first(days: list[str], name: str) -> bool:
