@@ -134,7 +134,8 @@ class ClassModel:
         """Judge one row or a table."""
         found = self.pls.diagnose(X)
         response = self.response(X)
-        trusted = (found.t2 <= self.t2_limit) & (found.spe <= self.spe_limit) & self.informative
+        trusted = (found.t2 <= self.t2_limit) & (found.spe <= self.spe_limit)
+        trusted = trusted & np.isfinite(response) & self.informative
         verdict = _VERDICTS[2 - 2 * trusted + (response >= self.threshold)]
         contributions = (X - self.good_mean) * self.coefficients
         probability = self.probability(response)
