@@ -34,3 +34,20 @@ def as_table(batches):
         for at, rows in enumerate(batches)
     ]
     return pd.concat(frames, ignore_index=True)[["batch", "sample", *NAMES]]
+
+
+def trial_batches(rng, count):
+    """First halves, the random moves made after them, and the outcomes."""
+    moves = rng.uniform(-2, 2, count)
+    rows, quality = zip(*(run_batch(rng, move=move) for move in moves), strict=True)
+    return np.array(rows)[:, :30], moves, np.array(quality)
+
+
+def corrected_outcomes(model, seeds):
+    """Each seed's quality when left alone, and when corrected at half time to within ±1."""
+    outcomes = []
+    for seed in seeds:
+        rows, alone = run_batch(np.random.default_rng(seed))
+        [move] = model.correct(rows[:30], [0], -1, 1).moves
+        outcomes.append((alone, run_batch(np.random.default_rng(seed), move=move)[1]))
+    return np.array(outcomes)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter1d
 
 from latentloop.models.batches.alignment import first_rows, fit_alignment, mean_trajectory
-from latentloop.models.batches.decompositions import check_method, decompose
+from latentloop.models.batches.decompositions import SUPERVISED, check_method, decompose
 from latentloop.models.batches.model import BatchModel, Projection, hold_last, with_clock
 from latentloop.models.faults.limits import check_rate, chi_square_limit
 from latentloop.models.plain import Array
@@ -33,6 +33,8 @@ class _Training:
         mean, scale = trajectory_scaling(aligned)
         deviations = hold_last((aligned - mean) / scale)
         outcomes = outcomes - outcomes.mean(axis=0)
+        if method in SUPERVISED and not np.ptp(outcomes, axis=0).any():
+            method = "pca"  # The only batches of the other class are held out.
         parts = decompose(deviations, method, self.n_components, outcomes)
         weights = np.linalg.qr(parts.weights)[0].reshape(*mean.shape, -1)
         by_time = deviations.transpose(1, 0, 2)
@@ -45,7 +47,7 @@ class _Training:
         return Projection(mean, scale, weights, whiteners, *loadings), parts.explained
 
     def hold_out(self, kept: Array, method: str) -> tuple[list[Array], Array]:
-        """Every batch's T² and SPE by row and forecasts by point, from a model fitted without it."""
+        """Each batch's T² and SPE by row and forecasts by point, from a model without it."""
         count, length = self.aligned.shape[:2]
         statistics = [np.zeros(0)] * count
         forecasts = np.zeros((count, length, self.outcomes.shape[1]))
@@ -75,7 +77,7 @@ class _Training:
         return _point_limits(total), np.array(peaks)
 
     def normal_batches(self) -> Array:
-        """Leave out batches that stand out, starting from the calmest so that none masks another."""
+        """Leave out those that stand out, starting from the calmest so that none masks another."""
         if len(self.rows) < 2 * FEWEST_BATCHES:
             return np.ones(len(self.rows), dtype=bool)
         filled = np.where(np.isnan(self.aligned), mean_trajectory(self.aligned), self.aligned)
@@ -134,9 +136,10 @@ def fit_batch_model(
     projection, explained = training.project(np.flatnonzero(kept), method)
     trust, spread = _forecast_errors(forecasts[kept], training.outcomes[kept])
     loadings = projection.outcome_loadings * (trust * unit)[:, None, :]
+    graded = np.array([set(column) == {-1, 1} for column in results[kept].T]) * (bounds[0] == 0) > 0
     return BatchModel(
         method, alignment, replace(projection, outcome_loadings=loadings), limits[:, 0],
-        limits[:, 1], results[kept].mean(axis=0), spread * unit, *bounds, explained,
+        limits[:, 1], results[kept].mean(axis=0), spread * unit, *bounds, graded, explained,
         false_alarm_rate, np.flatnonzero(~kept).tolist(),
     )  # fmt: skip
 

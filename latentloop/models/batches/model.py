@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
+from scipy.special import expit, ndtr, ndtri
 
 from latentloop.models.batches.alignment import Alignment, first_rows
 from latentloop.models.faults.stream import moving_average
@@ -102,6 +102,8 @@ class BatchModel:
     forecast_sd: Array
     lower: Array
     upper: Array
+    graded: Array
+    """Whether each outcome is a grade: 1 for good and -1 for defective, with a lower limit of 0."""
     explained: float
     false_alarm_rate: float
     left_out: list[int]
@@ -123,6 +125,8 @@ class BatchModel:
         ):
             if array.shape != (length, *shape) or not np.isfinite(array).all():
                 raise ValueError(f"a batch model needs a finite array of shape {(length, *shape)}")
+        if {self.lower.shape, self.upper.shape, self.graded.shape} != {(outcomes,)}:
+            raise ValueError(f"a batch model needs limits for each of its {outcomes} outcomes")
 
     @property
     def n_variables(self) -> int:
@@ -141,11 +145,19 @@ class BatchModel:
         forecast, spread = self.outcome_mean + parts.outcomes(scores, at), self.forecast_sd[at]
         chance = None
         if not np.isnan([self.lower, self.upper]).all():
-            chance = chance_within(forecast, spread, self.lower, self.upper)
+            chance = chance_within(
+                self._as_normal(forecast, spread), spread, self.lower, self.upper
+            )
         t2, spe, blind = np.square(scores).sum(axis=1), squares.sum(axis=1), np.isnan(rows).all(1)
         return Course(
             at, scores, t2, spe, t2_limit, spe_limit, blame, forecast, spread, chance, blind
         )
+
+    def _as_normal(self, forecast: Array, spread: Array) -> Array:
+        """A grade's error is not normal, so its odds come from linear discriminant analysis."""
+        share = self.outcome_mean * self.graded
+        log_odds = 2 * (forecast / spread**2 - share / (1 - share**2) + np.arctanh(share))
+        return np.where(self.graded, spread * ndtri(expit(log_odds.clip(-30, 30))), forecast)
 
     def _t2_shares(self, scores: Array, deviations: Array, at: Array) -> Array:
         """What each variable's whole past has added to T²."""
@@ -156,7 +168,7 @@ class BatchModel:
 
 
 def chance_within(forecast: Array, spread: Array, lower: Array, upper: Array) -> Array:
-    """That all outcomes lie within their limits; their chances of missing are summed, to be safe."""
+    """That all outcomes lie within their limits. To be safe, the chances of missing are summed."""
     misses = np.nan_to_num([ndtr((lower - forecast) / spread), ndtr((forecast - upper) / spread)])
     return (1 - misses.sum(axis=(0, -1))).clip(0)
 

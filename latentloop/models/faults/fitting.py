@@ -18,7 +18,7 @@ from latentloop.models.faults.stream import FaultStream, count_runs, moving_aver
 from latentloop.models.plain import Array
 
 FEWEST_ROWS = 10
-MOST_COLUMNS = 2000
+MOST_COLUMNS = 1000
 _NO_LIMIT = 1e30
 
 
@@ -39,6 +39,7 @@ def fit_fault_model(
     raw = _join(X, inputs, expected)
     _check_settings(raw, false_alarm_rate, lags, smoothing)
     count = X.shape[1]
+    raw[:, -count:][_glitches(raw[:, -count:])] = np.nan
     mean, spread = np.nanmean(raw, axis=0), np.nanstd(raw, axis=0)
     size = np.where(mean == 0, 1, np.abs(mean))
     scale = np.where(spread > 1e-12 * size, spread, size)
@@ -106,6 +107,14 @@ def _check_settings(raw: Array, rate: float, lags: int | None, smoothing: float)
     most = min(len(raw) // 4, MOST_COLUMNS // raw.shape[1])
     if lags is not None and not (isinstance(lags, int | np.integer) and 0 <= lags <= most):
         raise ValueError(f"lags must be a whole number from 0 to {most} for this table, not {lags}")
+
+
+def _glitches(values: Array) -> Array:
+    """Rare wild values, such as a historian's -9999, which would blind the model if learnt."""
+    low = np.nanquantile(values, 0.01, axis=0, method="higher")
+    high = np.nanquantile(values, 0.99, axis=0, method="lower")
+    span = np.where(high > low, high - low, np.inf)
+    return (values < low - 2 * span) | (values > high + 2 * span)
 
 
 def _interpolate(rows: Array) -> Array:

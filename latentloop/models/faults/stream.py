@@ -55,8 +55,16 @@ class Readings:
     t2_limit: float
     spe_limit: float
     index: Array
-    contributions: Array
-    stale: Array
+    _model: FaultModel = field(repr=False)
+    _evidence: Array = field(repr=False)
+
+    @cached_property
+    def contributions(self) -> Array:
+        return self._model.contributions(*self._evidence)
+
+    @property
+    def stale(self) -> Array:
+        return self._evidence[2] > 1
 
     @property
     def alarm(self) -> Array:
@@ -135,8 +143,7 @@ class FaultStream:
                 at = slice(start, stop)
                 t2[at], spe[at], index[at], evidence[:, at] = self._block(X[at], rows[at])
                 start = stop
-        blame = model.contributions(*evidence)
-        return Readings(t2, spe, model.t2_limit, model.spe_limit, index, blame, evidence[2] > 1)
+        return Readings(t2, spe, model.t2_limit, model.spe_limit, index, model, evidence)
 
     def _autoscale(
         self, x: Array, inputs: ArrayLike | None, expected: ArrayLike | None, ndim: int

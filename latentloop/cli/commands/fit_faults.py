@@ -1,0 +1,56 @@
+"""`latentloop fit faults`: learn normal operation from a table."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latentloop.cli.app import fit
+from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
+
+Names = list[str] | None
+
+
+@fit.command("faults")
+@reads_table
+def fit_faults(
+    file: TableFile,
+    out: ModelOut,
+    options: TableOptions,
+    columns: Annotated[Names, typer.Option(help="Columns to watch; all numbers if unset.")] = None,
+    exclude: Annotated[Names, typer.Option(help="Columns to leave out.")] = None,
+    inputs: Annotated[
+        Names, typer.Option(help="Columns of planned moves, whose effects raise no alarm.")
+    ] = None,
+    false_alarm_rate: Annotated[
+        float, typer.Option(help="The share of normal rows that may pass a limit.")
+    ] = 0.01,
+    lags: Annotated[
+        int | None, typer.Option(help="Earlier rows that predict each row; tuned if unset.")
+    ] = None,
+    check: Annotated[
+        Path | None, typer.Option(help="Another table to search for faults and report on.")
+    ] = None,
+    report: ReportOut = None,
+) -> None:
+    """Learn normal operation from consecutive rows, to detect faults and name their cause."""
+    from latentloop.files.models import save_model
+    from latentloop.files.tables import read_table
+    from latentloop.offline import faults
+
+    table = read_table(file, options, tell)
+    checked = table if check is None else read_table(check, options, tell)
+    named = [faults.typed_names(table, names) for names in (columns, exclude, inputs)]
+    saved = faults.fit(table, *named, false_alarm_rate=false_alarm_rate, lags=lags, tell=tell)
+    watched = faults.watch(saved, checked)
+    save_model(saved, out)
+    tell(f"Saved a fault model of {watched.variables.shape[1]} variables to {out}.")
+    finding = faults.finding(watched, checked.source)
+    tell(finding)
+    if report is not None:
+        from latentloop.views.charts.faults import fault_sections
+        from latentloop.views.page import write_report
+
+        parts = fault_sections(watched.variables, watched.readings, watched.episodes(), saved.units)
+        write_report(report, f"Faults in {checked.source}", finding, parts)
+        tell(f"Wrote {report}.")

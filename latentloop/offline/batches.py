@@ -1,0 +1,203 @@
+"""`fit batches` and its `score`: a batch model on long tables, with a row for each sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.models import SavedModel
+from latentloop.files.names import listing, match_names, name_key
+from latentloop.files.tables import Table
+from latentloop.models.batches.fitting import fit_batch_model
+from latentloop.models.batches.model import BatchModel, Course
+from latentloop.models.plain import Array, to_plain
+from latentloop.offline.faults import statistics_columns, without_empty
+
+CLOCK = "elapsed time"
+_BATCH_NAMES = {
+    word + tail for word in ("batch", "lot", "run") for tail in ("", "id", "no", "number", "name")
+}
+_TIME_NAMES = {"sample", "time", "t", "step", "timestamp", "minute", "minutes", "hour", "hours"}
+
+
+@dataclass
+class BatchFile:
+    """What a saved batch model holds: the model, and how to find batches in a table."""
+
+    model: BatchModel
+    batch_column: str
+    time_column: str | None
+    variables: list[str]
+    targets: list[str]
+
+    @property
+    def watched(self) -> list[str]:
+        return [*self.variables, CLOCK][: self.model.projection.mean.shape[1]]
+
+
+@dataclass(frozen=True)
+class Goals:
+    """What to forecast: numbers, numbers with limits (`NAME=LOW:HIGH`), or a good label."""
+
+    targets: Sequence[str] = ()
+    specs: Sequence[str] = ()
+    label: str | None = None
+    good: str | None = None
+    table: Table | None = None
+
+
+def fit(
+    table: Table,
+    goals: Goals,
+    *,
+    batch: str | None = None,
+    time: str | None = None,
+    columns: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    indicator: str | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+    **settings: Any,
+) -> SavedModel:
+    """Learn from finished batches. `settings` go to `fit_batch_model`."""
+    batch = _find(table, batch, _BATCH_NAMES)
+    if batch is None:
+        raise ValueError(f"name the column of {table.source} that tells batches apart with --batch")
+    time = _find(table, time, _TIME_NAMES)
+    groups = split(table, batch, time)
+    outcomes, limits = _outcomes(goals, table, batch)
+    others = [batch, *filter(None, [time]), *exclude, *([] if goals.table else outcomes.columns)]
+    variables = without_empty(table.numbers(table.names(columns) or None, others), tell)
+    names, targets = list(variables.columns), list(outcomes.columns)
+    if targets:
+        graded = set(outcomes.dropna().index)
+        if ungraded := [name for name in groups if name not in graded]:
+            tell(f"Left out for want of an outcome: batch {listing(ungraded)}.")
+        groups = {name: rows for name, rows in groups.items() if name in graded}
+    if short := [name for name, rows in groups.items() if len(rows) < 2]:
+        raise ValueError(f"batch {listing(short)} of {table.source} has only one row")
+    if indicator is not None:
+        [indicator] = match_names([indicator], names, "variable", table.source)
+    values = variables.to_numpy()
+    model = fit_batch_model(
+        [values[rows] for rows in groups.values()],
+        outcomes.loc[list(groups)].to_numpy() if targets else None,
+        indicator=None if indicator is None else names.index(indicator),
+        **limits,
+        **settings,
+    )
+    left_out = [list(groups)[at] for at in model.left_out]
+    if left_out:
+        tell(f"Left out of the model for standing far from the rest: batch {listing(left_out)}.")
+    tell(
+        f"Learnt from {len(groups) - len(left_out)} batches (method {model.method}, alignment "
+        f"{model.alignment.method}); the model explains {model.explained:.0%} of their variation."
+    )
+    return SavedModel(
+        kind="batches",
+        columns=[batch, *filter(None, [time]), *names],
+        units=table.units_of(names),
+        training={"file": table.source, "batches": len(groups), "left_out": left_out},
+        model=to_plain(BatchFile(model, batch, time, names, targets)),
+    )
+
+
+def split(table: Table, batch: str, time: str | None) -> dict[str, Array]:
+    """The positions of each batch's rows, in time order."""
+    labels = _labels(table, batch)
+    groups = {name: np.asarray(rows) for name, rows in labels.groupby(labels).indices.items()}
+    groups = {name: groups[name] for name in labels.unique()}
+    if time is None or table.column(time).dtype.kind not in "ifM":
+        return groups
+    clock = table.column(time).reset_index(drop=True)
+    if clock.hasnans:
+        raise ValueError(f"{time!r} is empty in row {clock.isna().argmax() + 1} of {table.source}")
+    for name, rows in groups.items():
+        if not clock[rows].is_unique:
+            raise ValueError(f"batch {name!r} of {table.source} has the same {time!r} twice")
+    return {name: rows[clock[rows].to_numpy().argsort()] for name, rows in groups.items()}
+
+
+def follow(stored: BatchFile, table: Table) -> dict[str, tuple[Array, Course]]:
+    """Each batch's rows in the table, and its course."""
+    values = table.numbers(stored.variables).to_numpy()
+    groups = split(table, stored.batch_column, stored.time_column)
+    return {name: (rows, stored.model.follow(values[rows])) for name, rows in groups.items()}
+
+
+def score(saved: SavedModel, table: Table) -> pd.DataFrame:
+    """Each row as it would have been judged while its batch ran."""
+    stored = saved.unpack(BatchFile)
+    frames = []
+    for name, (rows, course) in follow(stored, table).items():
+        blamed = np.array(stored.watched)[course.contributions.argmax(axis=1)]
+        columns: dict[str, Any] = {
+            "batch": name,
+            "progress": course.position / (stored.model.alignment.length - 1),
+            **statistics_columns(course.t2, course.t2_limit, course.spe, course.spe_limit),
+            "index": course.index,
+            "alarm": course.alarm.astype(int),
+            "blamed": np.where(course.alarm, blamed, ""),
+        }
+        for at, target in enumerate(stored.targets):
+            columns[f"{target}_forecast"] = course.forecast[:, at]
+            columns[f"{target}_sd"] = course.forecast_sd[:, at]
+        if course.chance_good is not None:
+            columns |= {"chance_good": course.chance_good, "verdict": course.verdict}
+        frames.append(pd.DataFrame(columns, index=rows))
+    return pd.concat(frames).sort_index()
+
+
+def finding(courses: dict[str, Course], source: str) -> str:
+    alarmed = [name for name, course in courses.items() if course.alarm.any()]
+    if not alarmed:
+        return f"None of the {len(courses)} batches of {source} passes a limit."
+    return f"Past a limit, of the {len(courses)} batches of {source}: {listing(alarmed)}."
+
+
+def _find(table: Table, typed: str | None, usual: set[str]) -> str | None:
+    if typed is not None:
+        return table.names([typed])[0]
+    present = [str(table.frame.index.name), *table.frame.columns]
+    return next((name for name in present if name_key(name) in usual), None)
+
+
+def _labels(table: Table, batch: str) -> pd.Series:
+    column = table.column(batch).reset_index(drop=True)
+    if column.hasnans:
+        row = column.isna().argmax() + 1
+        raise ValueError(f"{batch!r} is empty in row {row} of {table.source}")
+    names = {v: f"{v:.15g}" if isinstance(v, float) else str(v) for v in column.unique().tolist()}
+    return column.map(names)
+
+
+def _outcomes(goals: Goals, table: Table, batch: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Each batch's last stated outcomes, and the `lower` and `upper` limits on them."""
+    source = goals.table or table
+    if (goals.label is None) != (goals.good is None):
+        raise ValueError("--label and --good go together")
+    limits = dict.fromkeys(source.names(goals.targets), (np.nan, np.nan))
+    limits |= dict(_parse_spec(spec, source) for spec in goals.specs)
+    if goals.table and not limits and goals.label is None:
+        limits = dict.fromkeys(source.numbers(exclude=[batch]).columns, (np.nan, np.nan))
+    values = {name: source.numbers([name])[name].to_numpy() for name in limits}
+    if goals.label is not None and goals.good is not None:
+        [label] = source.names([goals.label])
+        grades = source.column(label)
+        signs = np.where(grades == source.value(label, goals.good), 1.0, -1.0)
+        values[label], limits[label] = np.where(grades.isna(), np.nan, signs), (0.0, np.nan)
+    if not values:
+        return pd.DataFrame(), {}
+    lower, upper = zip(*limits.values(), strict=True)
+    outcomes = pd.DataFrame(values).groupby(_labels(source, batch)).last()
+    return outcomes, {"lower": lower, "upper": upper}
+
+
+def _parse_spec(spec: str, source: Table) -> tuple[str, tuple[float, float]]:
+    name, _, span = spec.rpartition("=")
+    try:
+        low, high = (float(part.strip() or "nan") for part in span.split(":"))
+    except ValueError:
+        raise ValueError(f"--spec takes NAME=LOW:HIGH, either end optional, not {spec!r}") from None
+    return source.names([name])[0], (low, high)

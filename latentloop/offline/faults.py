@@ -1,0 +1,122 @@
+"""`fit faults` and its `score`: a fault model on users' tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.models import SavedModel
+from latentloop.files.names import listing
+from latentloop.files.tables import Table
+from latentloop.models.faults.alarms import Debouncer
+from latentloop.models.faults.fitting import fit_fault_model
+from latentloop.models.faults.model import FaultModel
+from latentloop.models.faults.stream import FaultStream, Readings
+from latentloop.models.plain import Array, to_plain
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A table's variables, their readings, and where the debounced alarm stood."""
+
+    variables: pd.DataFrame
+    readings: Readings
+    raised: Array
+
+    def episodes(self) -> list[slice]:
+        """The rows of each alarm, from the flags that raised it until it cleared."""
+        edges = np.flatnonzero(np.diff(self.raised, prepend=False, append=False)).tolist()
+        lead = Debouncer.raise_after - 1
+        return [slice(up - lead, down) for up, down in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def fit(
+    table: Table,
+    columns: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    false_alarm_rate: float = 0.01,
+    lags: int | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> SavedModel:
+    """Learn from a table of normal operation."""
+    inputs = table.names(inputs)
+    variables = table.numbers(table.names(columns) or None, [*exclude, *inputs])
+    variables = without_empty(variables, tell)
+    if not columns:
+        steps = variables.diff().iloc[1:]
+        counters = list(variables.columns[(steps > 0).all()]) if len(steps) else []
+        if counters and len(counters) < variables.shape[1]:
+            tell(f"Left out {listing(counters)}: a column that only rises is a clock or a counter.")
+            variables = variables.drop(columns=counters)
+    moves = table.numbers(inputs).to_numpy() if inputs else None
+    model = fit_fault_model(variables.to_numpy(), false_alarm_rate, moves, lags=lags)
+    names = [*inputs, *variables.columns]
+    return SavedModel(
+        kind="faults",
+        columns=names,
+        units=table.units_of(names),
+        training={"file": table.source, "rows": len(variables)},
+        model=to_plain(model),
+    )
+
+
+def without_empty(variables: pd.DataFrame, tell: Callable[[str], None]) -> pd.DataFrame:
+    if empty := list(variables.columns[variables.isna().all()]):
+        tell(f"Left out {listing(empty)}: no values.")
+    return variables.drop(columns=empty)
+
+
+def watch(saved: SavedModel, table: Table) -> Watched:
+    model = saved.unpack(FaultModel)
+    numbers = table.numbers(saved.columns)
+    variables, moves = numbers.iloc[:, model.n_inputs :], numbers.iloc[:, : model.n_inputs]
+    readings = FaultStream(model).extend(variables.to_numpy(), moves.to_numpy())
+    debouncer, raised = Debouncer(), []
+    for flag in readings.alarm.tolist():
+        debouncer.update(flag)
+        raised.append(debouncer.active)
+    return Watched(variables, readings, np.array(raised, dtype=bool))
+
+
+def score(saved: SavedModel, table: Table) -> pd.DataFrame:
+    """`alarm` is the row's own flag and `raised` the debounced alarm; both are 0 or 1."""
+    watched = watch(saved, table)
+    readings = watched.readings
+    return pd.DataFrame(
+        statistics_columns(readings.t2, readings.t2_limit, readings.spe, readings.spe_limit)
+        | {
+            "index": readings.index,
+            "alarm": readings.alarm.astype(int),
+            "raised": watched.raised.astype(int),
+            "blamed": np.where(readings.alarm, watched.variables.columns[readings.blamed], ""),
+        }
+    )
+
+
+def statistics_columns(*values: Array | float) -> dict[str, Array | float]:
+    return dict(zip(("t2", "t2_limit", "spe", "spe_limit"), values, strict=True))
+
+
+def finding(watched: Watched, source: str) -> str:
+    """What a table showed, in a sentence or two."""
+    alarm, episodes = watched.readings.alarm, watched.episodes()
+    share = f"{alarm.sum():,} of the {len(alarm):,} rows of {source} ({alarm.mean():.1%})"
+    if not episodes:
+        return f"{share} are past a limit, none for long enough to raise an alarm."
+    longest = max(episodes, key=lambda rows: rows.stop - rows.start)
+    blamed = watched.variables.columns[watched.readings.blame(longest).argmax()]
+    which = "One alarm" if len(episodes) == 1 else f"The longest of {len(episodes)} alarms"
+    start = watched.variables.index
+    return (
+        f"{share} are past a limit. {which} begins at {start.name} {start[longest.start]} "
+        f"and points to {blamed}."
+    )
+
+
+def typed_names(table: Table, typed: Sequence[str] | None) -> list[str]:
+    """Columns named by repeating an option or with commas between. A name may itself hold one."""
+    whole = set(table.frame.columns)
+    parts = [[text] if text in whole else text.split(",") for text in typed or ()]
+    return table.names(name for names in parts for name in names)
