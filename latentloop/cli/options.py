@@ -45,6 +45,7 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
         options = TableOptions(**{name: given.pop(name) for name in _TABLE_OPTIONS})
+        _protect_inputs(given)
         command(**given, options=options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -55,6 +56,16 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     gathered.__annotations__ = {p.name: p.annotation for p in [*own, *added]}
     return gathered
+
+
+def _protect_inputs(given: dict[str, Any]) -> None:
+    files = {
+        name: path for name, path in given.items() if isinstance(path, Path) and path.is_file()
+    }
+    outputs = [files.pop(name) for name in ("out", "report") if name in files]
+    for output in outputs:
+        if any(map(output.samefile, files.values())):
+            raise ValueError(f"{output} is an input, and writing to it would lose it")
 
 
 def tell(line: str) -> None:

@@ -18,7 +18,7 @@ STATES = (
     *("Bad", "Bad Input", "Bad Data", "Bad Value", "I/O Timeout", "No Data", "No Sample", "Error"),
     *("Shutdown", "Comm Fail", "Calc Failed", "Scan Off", "Pt Created", "Intf Shut", "Configure"),
     *("Not Connect", "Out of Serv", "Over Range", "Under Range", "Uncertain", "Questionable"),
-    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "Offline", "Pending"),
 )
 _BLANK_KEYS = frozenset(map(name_key, BLANKS))
 _STATE_KEYS = _BLANK_KEYS | frozenset(map(name_key, (*STATES, "inf", "-inf", "infinity")))

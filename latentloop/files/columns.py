@@ -52,6 +52,8 @@ def type_columns(
             column = column.mask(np.isinf(column))
         columns[name] = column
     for name, said in words.items():
+        if moved := [word for word in said if word in columns and word != name]:
+            raise ValueError(f"a second header has {moved[0]!r} where the first has {name!r}")
         notes += [f"In {name!r}, read {listing(said, 5)} as missing."] if said else []
     return pd.DataFrame(columns, copy=False)
 

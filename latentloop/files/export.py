@@ -1,5 +1,6 @@
 """CSV that is quick to write and safe to open in a spreadsheet."""
 
+import io
 import re
 from pathlib import Path
 from typing import TextIO
@@ -17,7 +18,7 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 
 
 def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
-    """Write CSV to a stream or, atomically, to a path. A named index is the first column.
+    """Write UTF-8 CSV to a stream or, atomically, to a path. A named index is the first column.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers keep every
     digit. `DataFrame.to_csv` would take longer than reading and scoring the table together.
@@ -25,6 +26,8 @@ def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
     if isinstance(target, str | Path):
         with atomic_write(target) as file:
             return write_table(frame, file)
+    if isinstance(target, io.TextIOWrapper):
+        target.reconfigure(encoding="utf-8")
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     # Times are spelled all at once, so that every block shows them to the same precision.

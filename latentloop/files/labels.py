@@ -84,6 +84,8 @@ def _find_times(
             times = times_from_numbers(column, notes)
             if times is not None:
                 return times, [name]
+    if unread := [name for name in frame.select_dtypes(exclude="number") if is_time_name(name)]:
+        notes.append(f"Found no dates in {listing(unread)}, and kept the file's order.")
     return None
 
 

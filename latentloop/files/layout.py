@@ -20,6 +20,10 @@ SAMPLE_CELLS = 50_000
 
 Row = list[str]
 _DASHES = {"", "-", "–", "unit", "units"}
+# What stands in the label columns of a row that is not a lot's, if anything does.
+_CAPTION = re.compile(
+    r"unit|uom|einheit|desc|tag|name|type|text|date|time|utc|yy|hh|^[-–]+$|^[\[(]", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -162,6 +166,8 @@ def _describes(row: Row, numeric: list[bool]) -> bool:
     cells = [cell for cell in _where(row, numeric) if cell]
     labels = _where(row, [not number for number in numeric])
     if any(_is_value(cell) for cell in cells if cell != "1") or re.search(r"\d", "".join(labels)):
+        return False
+    if labels and all(labels) and not any(_CAPTION.search(label) for label in labels):
         return False
     if cells and _DASHES.issuperset(map(name_key, cells + labels)):
         return True

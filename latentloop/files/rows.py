@@ -4,9 +4,10 @@ import io
 import re
 import warnings
 
+import numpy as np
 import pandas as pd
 
-from latentloop.files.cells import BLANKS, STATES, is_number, tidy
+from latentloop.files.cells import BLANKS, STATES, is_number, is_state, tidy
 from latentloop.files.layout import Layout, split_rows
 from latentloop.files.names import listing, name_key
 
@@ -35,6 +36,7 @@ def read_rows(content: bytes, layout: Layout, numeric: set[int], notes: list[str
     empty, remarks = _find_odd_rows(frame, content, layout, numeric)
     summaries = _find_summaries(frame.drop(index=[*empty, *remarks]) if empty or remarks else frame)
     headers = _find_headers(frame, layout)
+    _refuse_second_table(frame, {row + 1 for row in empty} - {*headers, *summaries}, numeric)
     if remarks:
         notes.append(f"Left out the remarks {listing(remarks.values(), 3)}.")
     if summaries:
@@ -107,8 +109,8 @@ def _find_odd_rows(
             remarks[number] = tidy(row[0])
         elif len(row) < needed:
             raise ValueError(
-                f"row {number}, which begins {row[0]!r}, has {len(row)} cells where the header "
-                f"has {len(named)}; a cell is lost or the file is cut short"
+                f"row {number}, which begins {row[0]!r}, has only {len(row)} of the header's "
+                f"{len(named)} cells; one is lost or the file is cut short"
             )
     return empty, remarks
 
@@ -136,11 +138,29 @@ def _find_summaries(frame: pd.DataFrame) -> dict[int, str]:
             break
         [(column, found[number])] = words.items()
     if not found:
-        return found
+        return {int(frame.index[-1]): "sums with no heading"} if _ends_in_sums(frame) else {}
     # `Average` and `Max` are labels like any other in a column that repeats its words.
     above = [cell for cell in frame[column].iloc[-1000 : -len(found)] if _is_word(cell)]
     totalled = any("total" in name_key(word) for word in found.values())
     return found if totalled or len(set(above)) == len(above) else {}
+
+
+def _ends_in_sums(frame: pd.DataFrame) -> bool:
+    if len(frame) < 3 or frame.iloc[-1].notna().all():
+        return False
+    last, numbers = frame.iloc[-1].dropna(), frame.select_dtypes("number")
+    if len(last) < 2 or not last.index.isin(numbers.columns).all() or not last.all():
+        return False
+    return bool(np.allclose(numbers[last.index].iloc[:-1].sum(), last.astype(float), 1e-4, 0))
+
+
+def _refuse_second_table(frame: pd.DataFrame, after_gaps: set[int], numeric: set[int]) -> None:
+    """Other names under an empty row begin another table, whose numbers must not join these."""
+    rows = frame.loc[frame.index[:-1].intersection(sorted(after_gaps)), sorted(numeric)]
+    for number, row in rows.dropna(how="all").head(100).iterrows():
+        names = {cell for cell in row if _is_word(cell) and not is_state(cell)}
+        if len(names) == len(row.dropna()) > 1:
+            raise ValueError(f"a second table begins in row {number}; give each a file of its own")
 
 
 def _is_word(cell: object) -> bool:

@@ -113,6 +113,7 @@ def _distinct(parts: list[str]) -> tuple[Array, list[str]]:
 
 def _is_day_first(days: list[str], name: str) -> bool:
     found = [match for day in days if (match := _NUMERIC_DAY.fullmatch(day))]
+    _refuse_year_first(found, name)
     day_first = next((m[0] for m in found if int(m[1]) > 12), None)
     month_first = next((m[0] for m in found if int(m[3]) > 12), None)
     if day_first and month_first:
@@ -128,6 +129,17 @@ def _is_day_first(days: list[str], name: str) -> bool:
             "say which with --day-first or --month-first"
         )
     return not month_first
+
+
+def _refuse_year_first(found: list[re.Match[str]], name: str) -> None:
+    """24-01-30 may be in 2024. So may 24/01/30, if its last part changes more than its first."""
+    if not found or any(int(m[3]) > 12 or not 0 < int(m[4]) <= 31 for m in found):
+        return
+    if found[0][2] == "-" or len({m[4] for m in found}) > len({m[1] for m in found}):
+        raise ValueError(
+            f"{found[0][0]!r} in {name!r} may have the year first; write years with four digits, "
+            "or use --day-first or --month-first if the year is last"
+        )
 
 
 def _date(day: str, day_first: bool) -> date | None:
