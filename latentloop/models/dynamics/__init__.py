@@ -1,0 +1,1 @@
+"""Linear dynamics with dead times: exact sampling, latent channels and identification."""

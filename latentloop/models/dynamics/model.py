@@ -1,0 +1,165 @@
+"""The sampled linear model that identification returns and that simulators and controllers use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentloop.models.dynamics.latent import LatentDynamics
+from latentloop.models.dynamics.statespace import Block, StateSpace, assemble, companion
+from latentloop.models.dynamics.transfer import (
+    Element,
+    TransferMatrix,
+    check_sample_time,
+    hold,
+    sampled_blocks,
+    with_feedthrough,
+)
+from latentloop.models.plain import Array
+
+
+@dataclass
+class DynamicModel:
+    """A linear plant around the steady operating point (`u0`, `y0`); u[k] first shows in y[k+1].
+
+    The response is that of `elements` (a row for each output) if there are any, else of `blocks`,
+    else of the `latent` channels. `gain_covariance` is that of the gain flattened row by row, and
+    None for an exact model. `fit` (free run) and `one_step_fit` are in % by output, on held-out rows.
+    """
+
+    sample_time: float
+    u0: Array
+    y0: Array
+    elements: list[list[Element]] | None = None
+    blocks: list[Block] | None = None
+    latent: LatentDynamics | None = None
+    gain_covariance: Array | None = None
+    noise_sd: Array | None = None
+    fit: Array | None = None
+    one_step_fit: Array | None = None
+
+    def __post_init__(self) -> None:
+        check_sample_time(self.sample_time)
+        if self.elements is None and self.blocks is None and self.latent is None:
+            raise ValueError("a dynamic model needs elements, blocks or latent channels")
+        n_outputs, n_inputs = self.y0.size, self.u0.size
+        shapes: dict[str, tuple[int, ...]] = {"u0": (n_inputs,)}
+        shapes["gain_covariance"] = (n_outputs * n_inputs,) * 2
+        shapes |= dict.fromkeys(["y0", "noise_sd", "fit", "one_step_fit"], (n_outputs,))
+        for name, shape in shapes.items():
+            value = getattr(self, name)
+            if value is not None and (value.shape != shape or not np.isfinite(value).all()):
+                raise ValueError(f"a dynamic model's {name} must be finite and of shape {shape}")
+        if any(len(part.C) != n_outputs or max(part.inputs) >= n_inputs for part in self._parts):
+            raise ValueError(f"the dynamics do not fit {n_inputs} inputs and {n_outputs} outputs")
+
+    @classmethod
+    def from_elements(cls, matrix: TransferMatrix, sample_time: float = 1.0) -> "DynamicModel":
+        """The exact sampled form of a transfer matrix, a row for each output."""
+        rows = [list(row) for row in matrix]
+        n_inputs = max(map(len, rows), default=0)
+        return cls(sample_time, np.zeros(n_inputs), np.zeros(len(rows)), elements=rows)
+
+    @classmethod
+    def from_control(cls, system: Any, sample_time: float | None = None) -> "DynamicModel":
+        """The sampled form of a proper python-control transfer function or state-space system.
+
+        The sample time defaults to the system's own, or 1. A direct feedthrough shows at the next
+        sample, because outputs are read just before the inputs change.
+        """
+        if not hasattr(system, "A") and not hasattr(system, "den"):
+            raise ValueError(f"a linear python-control system is needed, not {type(system)}")
+        own = None if system.dt is True else system.dt
+        sample_time = (own or 1.0) if sample_time is None else sample_time
+        if own and not np.isclose(own, sample_time, atol=0):
+            raise ValueError(f"the system is sampled every {own}, not every {sample_time}")
+        if hasattr(system, "A"):
+            blocks = [_from_state_space(system, sample_time)]
+        elif system.dt:
+            blocks = _from_sampled_ratios(system)
+        else:
+            return cls.from_elements(_from_ratios(system), sample_time)
+        return cls(sample_time, np.zeros(system.ninputs), np.zeros(system.noutputs), blocks=blocks)
+
+    @cached_property
+    def state_space(self) -> StateSpace:
+        """A, B and C, in deviations from `u0` and `y0`, with the dead times as states."""
+        return assemble(self._parts, len(self.y0), len(self.u0))
+
+    @cached_property
+    def gain(self) -> Array:
+        """The steady-state gain, outputs x inputs."""
+        zero = np.zeros((len(self.y0), len(self.u0)))
+        return sum((part.gain(len(self.u0)) for part in self._parts), zero)
+
+    @property
+    def gain_sd(self) -> Array:
+        """The standard error of each gain; zero for an exact model."""
+        if self.gain_covariance is None:
+            return np.zeros_like(self.gain)
+        return np.sqrt(np.diag(self.gain_covariance)).reshape(self.gain.shape)
+
+    def simulate(self, U: ArrayLike, u0: ArrayLike | None = None) -> Array:
+        """The free-running outputs for rows of inputs, starting at rest at `u0` or the model's."""
+        rows = np.asarray(U, dtype=float)
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        if rows.shape[1:] != self.u0.shape:
+            raise ValueError(f"the model has {len(self.u0)} inputs, but U has shape {rows.shape}")
+        if not np.isfinite(rows).all():
+            raise ValueError("U has missing or infinite values, so the model cannot run on it")
+        if u0 is None:
+            return self.y0 + self._respond(rows - self.u0)
+        rest = np.asarray(u0, dtype=float)
+        return self.y0 + self.gain @ (rest - self.u0) + self._respond(rows - rest)
+
+    def step_response(self, n: int) -> Array:
+        """n x outputs x inputs: row k is y[k] after a unit step at sample 0, so row 0 is zero."""
+        steps = [self._respond(np.tile(unit, (n, 1))) for unit in np.eye(len(self.u0))]
+        return np.stack(steps, axis=2)
+
+    def to_control(self) -> Any:
+        """A sampled `control.StateSpace`, in deviations from `u0` and `y0`."""
+        import control
+
+        return control.ss(*self.state_space, 0, self.sample_time)
+
+    @cached_property
+    def _parts(self) -> list[Block]:
+        if self.elements is not None:
+            return sampled_blocks(self.elements, self.sample_time)
+        if self.blocks is None and self.latent is not None:
+            return [channel.block() for channel in self.latent.channels]
+        return self.blocks or []
+
+    def _respond(self, deviations: Array) -> Array:
+        zero = np.zeros((len(deviations), len(self.y0)))
+        return sum((part.simulate(deviations) for part in self._parts), zero)
+
+
+def _from_state_space(system: Any, sample_time: float) -> Block:
+    A, B = (system.A, system.B) if system.dt else hold(system.A, system.B, sample_time)
+    inputs = list(range(system.ninputs))
+    return with_feedthrough(Block(A, B, system.C, inputs, [0] * len(inputs)), system.D)
+
+
+def _from_ratios(system: Any) -> TransferMatrix:
+    return [
+        [
+            Element(1.0, numerator=tuple(map(float, top)), denominator=tuple(map(float, bottom)))
+            for top, bottom in zip(tops, bottoms, strict=True)
+        ]
+        for tops, bottoms in zip(system.num, system.den, strict=True)
+    ]
+
+
+def _from_sampled_ratios(system: Any) -> list[Block]:
+    blocks = []
+    for output, row in zip(np.eye(system.noutputs), _from_ratios(system), strict=True):
+        for j, ratio in enumerate(row):
+            if any(ratio.numerator):
+                A, b, c, d = companion(*ratio.polynomials())
+                block = Block(A, b[:, None], np.outer(output, c), [j], [0])
+                blocks.append(with_feedthrough(block, d * output[:, None]))
+    return blocks

@@ -1,0 +1,108 @@
+"""Sampled state-space systems, and their assembly from small blocks that read delayed inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from latentloop.models.plain import Array
+
+MAX_STATES = 5000
+
+
+class StateSpace(NamedTuple):
+    """x[k+1] = A x[k] + B u[k] and y[k] = C x[k], in deviations from the operating point."""
+
+    A: Array
+    B: Array
+    C: Array
+
+
+@dataclass
+class Block:
+    """A state-space system whose i-th input is the plant's `inputs[i]`, `delays[i]` samples ago."""
+
+    A: Array
+    B: Array
+    C: Array
+    inputs: list[int]
+    delays: list[int]
+
+    def __post_init__(self) -> None:
+        states = len(self.A)
+        if (
+            self.A.shape != (states, states)
+            or self.B.shape != (states, len(self.inputs))
+            or self.C.shape[1:] != (states,)
+            or len(self.delays) != len(self.inputs)
+            or min(self.inputs + self.delays, default=0) < 0
+        ):
+            raise ValueError(
+                f"a state-space block with A {self.A.shape}, B {self.B.shape}, C {self.C.shape}, "
+                f"inputs {self.inputs} and delays {self.delays} does not fit together"
+            )
+
+    def simulate(self, U: Array) -> Array:
+        """The outputs from rest, for rows of all the plant's inputs."""
+        taps = [delayed(U[:, j], delay) for j, delay in zip(self.inputs, self.delays, strict=True)]
+        states = delayed(np.column_stack(taps) @ self.B.T, 1)
+        # Doubling: after each pass a row holds the effect of twice as many earlier inputs.
+        power, reach = self.A.T, 1
+        while reach < len(states):
+            states[reach:] += states[:-reach] @ power
+            power, reach = power @ power, 2 * reach
+        return states @ self.C.T
+
+    def gain(self, n_inputs: int) -> Array:
+        """The steady-state gain, outputs x the plant's inputs."""
+        try:
+            steady = np.linalg.solve(np.eye(len(self.A)) - self.A, self.B)
+        except np.linalg.LinAlgError:
+            raise ValueError("the plant integrates, so it has no steady-state gain") from None
+        return self.C @ steady @ np.eye(n_inputs)[self.inputs]
+
+
+def delayed(signal: Array, samples: int) -> Array:
+    """A copy of `signal` moved `samples` rows later, with zeros before it."""
+    moved = np.zeros(signal.shape)
+    moved[samples:] = signal[: max(len(signal) - samples, 0)]
+    return moved
+
+
+def companion(numerator: Array, denominator: Array) -> tuple[Array, Array, Array, float]:
+    """A, b, c and d of a proper ratio of polynomials, highest power first, in observer form."""
+    order = len(denominator) - 1
+    poles = denominator / denominator[0]
+    zeros = np.pad(numerator / denominator[0], (order + 1 - len(numerator), 0))
+    A = np.eye(order, k=1)
+    A[:, :1] = -poles[1:, None]
+    return A, zeros[1:] - zeros[0] * poles[1:], np.eye(1, order)[0], float(zeros[0])
+
+
+def assemble(blocks: Sequence[Block], n_outputs: int, n_inputs: int) -> StateSpace:
+    """Add up blocks into one system, in which each input has one delay line that all share."""
+    lines = [0] * n_inputs
+    for block in blocks:
+        for j, delay in zip(block.inputs, block.delays, strict=True):
+            lines[j] = max(lines[j], delay)
+    starts = sum(len(block.A) for block in blocks) + np.cumsum([0, *lines])
+    size = int(starts[-1])
+    if size > MAX_STATES:
+        raise ValueError(
+            f"the plant needs {size} states, over the limit of {MAX_STATES}; "
+            "lengthen the sample time or shorten the dead times"
+        )
+    A, B, C = np.zeros((size, size)), np.zeros((size, n_inputs)), np.zeros((n_outputs, size))
+    for j in np.flatnonzero(lines):
+        line = slice(starts[j], starts[j + 1])
+        A[line, line] = np.eye(lines[j], k=-1)
+        B[starts[j], j] = 1.0
+    own = slice(0, 0)
+    for block in blocks:
+        own = slice(own.stop, own.stop + len(block.A))
+        A[own, own], C[:, own] = block.A, block.C
+        for column, j, delay in zip(block.B.T, block.inputs, block.delays, strict=True):
+            target = A[own, starts[j] + delay - 1] if delay else B[own, j]
+            target += column
+    return StateSpace(A, B, C)
