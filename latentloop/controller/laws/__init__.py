@@ -1,0 +1,1 @@
+"""Control laws. Each has `step(y, setpoint) -> u`, in engineering units."""

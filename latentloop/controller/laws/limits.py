@@ -1,0 +1,118 @@
+"""The limits that a control law keeps, checked once, and the safe move back inside them."""
+
+from dataclasses import dataclass
+
+import daqp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentloop.models.plain import Array
+
+Constraints = tuple[ArrayLike, ArrayLike | None, ArrayLike | None]
+"""Rows, lower ends and upper ends of `lower <= rows @ u <= upper`."""
+
+
+def vector(name: str, value: ArrayLike | None, size: int, missing: float = np.nan) -> Array:
+    """One number for all, or one each, as a new array in which None and NaN become `missing`."""
+    try:
+        values = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold numbers, not {value!r}") from None
+    if values.shape not in {(), (size,)}:
+        raise ValueError(f"{name} must be one number or {size}, not of shape {values.shape}")
+    return np.where(np.isnan(values), missing, values) * np.ones(size)
+
+
+def finite_vector(name: str, value: ArrayLike, size: int) -> Array:
+    values = vector(name, value, size)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite, not {values.tolist()}")
+    return values
+
+
+def interval(
+    name: str, lower: ArrayLike | None, upper: ArrayLike | None, size: int
+) -> tuple[Array, Array]:
+    low = vector(f"{name}_min", lower, size, -np.inf)
+    high = vector(f"{name}_max", upper, size, np.inf)
+    if ((low > high) | (low == np.inf) | (high == -np.inf)).any():
+        raise ValueError(
+            f"no value lies between {name}_min {low.tolist()} and {name}_max {high.tolist()}"
+        )
+    return low, high
+
+
+@dataclass(frozen=True)
+class InputLimits:
+    """Hard limits on the inputs. An absent limit is infinite."""
+
+    low: Array
+    high: Array
+    rate: Array
+    rows: Array
+    rows_low: Array
+    rows_high: Array
+
+    @classmethod
+    def checked(
+        cls,
+        n_inputs: int,
+        u_min: ArrayLike | None = None,
+        u_max: ArrayLike | None = None,
+        du_max: ArrayLike | None = None,
+        constraints: Constraints | None = None,
+    ) -> "InputLimits":
+        rate = vector("du_max", du_max, n_inputs, np.inf)
+        if (rate < 0).any():
+            raise ValueError(f"du_max must not be negative, as in {rate.tolist()}")
+        if constraints is None:
+            constraints = (np.empty((0, n_inputs)), None, None)
+        if len(constraints) != 3:
+            raise ValueError(f"constraints must be (rows, lower, upper), not {constraints!r}")
+        rows = np.array(constraints[0], dtype=float, ndmin=2)
+        rows = rows if rows.size else np.empty((0, n_inputs))
+        if rows.shape[1:] != (n_inputs,) or not (np.isfinite(rows).all() and rows.any(1).all()):
+            raise ValueError(
+                f"each constraint needs {n_inputs} finite coefficients, not all zero, "
+                f"unlike {rows.tolist()}"
+            )
+        ends = interval("constraint", constraints[1], constraints[2], len(rows))
+        return cls(*interval("u", u_min, u_max, n_inputs), rate, rows, *ends)
+
+    def typical_change(self) -> Array | None:
+        """Half of each range or else the rate limits, provided that every input has one."""
+        for change in ((self.high - self.low) / 2, self.rate):
+            if np.isfinite(change).all() and change.all():
+                return change
+        return None
+
+    def clip(self, u: Array, previous: Array) -> Array:
+        """Keep the range and the rate exactly. Where they conflict the rate prevails."""
+        move = np.minimum(np.maximum(u, self.low), self.high)
+        u = np.minimum(np.maximum(move, previous - self.rate), previous + self.rate)
+        # The sum above may round outward, so that the difference comes out a bit over the rate.
+        return np.where(np.abs(u - previous) > self.rate, np.nextafter(u, previous), u)
+
+    def nearest(self, u: Array, scale: Array) -> Array | None:
+        """The allowed input nearest to `u`, or None if the limits contradict each other."""
+        stuck = self.rate == 0
+        inside = np.where(stuck, u, np.clip(u, self.low, self.high))
+        if not len(self.rows):
+            return inside
+        rows = self.rows * scale
+        norms = np.linalg.norm(rows, axis=1)
+        low, high = (
+            np.r_[np.where(stuck, 0, end - u) / scale, (row_end - self.rows @ u) / norms]
+            for end, row_end in [(self.low, self.rows_low), (self.high, self.rows_high)]
+        )
+        move, _, flag, _ = daqp.solve(
+            np.eye(len(u)), np.zeros(len(u)), rows / norms[:, None], high, low, primal_tol=1e-11
+        )
+        return u + move * scale if flag > 0 else None
+
+    def toward(self, goal: Array, previous: Array) -> Array:
+        """As far along the straight line to `goal` as the rate limits allow in one sample."""
+        move = goal - previous
+        over = np.abs(move) > self.rate
+        share = np.min(self.rate[over] / np.abs(move[over]), initial=1.0)
+        return self.clip(previous + share * move, previous)

@@ -1,0 +1,216 @@
+"""Constrained, offset-free predictive control that tunes itself."""
+
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentloop.controller.laws.limits import (
+    Constraints,
+    InputLimits,
+    finite_vector,
+    interval,
+    vector,
+)
+from latentloop.controller.laws.observer import MPCState, Observer
+from latentloop.controller.laws.plan import Plan
+from latentloop.controller.laws.programme import Bounds, Programme, UnsolvedError
+from latentloop.models.dynamics.response import Response, as_model
+from latentloop.models.plain import Array
+
+KEPT_PROGRAMMES = 16
+
+
+class _Limit:
+    """A limit that reads as it was given, and is checked and put in force when assigned."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, mpc: "MPC", _owner: type) -> Any:
+        return self if mpc is None else deepcopy(mpc._given[self.name])
+
+    def __set__(self, mpc: "MPC", value: Any) -> None:
+        mpc.set_limits(**{self.name: value})
+
+
+class MPC:
+    """Model predictive control in engineering units: `u = mpc.step(y, setpoint)`.
+
+    `model` is a `DynamicModel`, a fitted `DynamicPLS` or a stable python-control system. Limits are
+    one number or one for each signal, with None or NaN for no limit. Those on the inputs are hard,
+    as are `constraints`, given as `(rows, lower, upper)` for `lower <= rows @ u <= upper`. Those
+    on the outputs are soft, and come before the setpoints. `output_weights` say how much one
+    engineering unit of each error counts. `u0` is the input before the first step: by default
+    zero or, if the limits rule that out, the allowed input nearest to the model's operating point.
+
+    After each step `problem` is None, or says why the move was a safe fallback.
+    """
+
+    u_min, u_max, du_max = _Limit(), _Limit(), _Limit()
+    y_min, y_max, constraints = _Limit(), _Limit(), _Limit()
+
+    def __init__(
+        self,
+        model: Any,
+        u_min: ArrayLike | None = None,
+        u_max: ArrayLike | None = None,
+        du_max: ArrayLike | None = None,
+        y_min: ArrayLike | None = None,
+        y_max: ArrayLike | None = None,
+        output_weights: ArrayLike | None = None,
+        constraints: Constraints | None = None,
+        u0: ArrayLike | None = None,
+    ) -> None:
+        self.problem: str | None = None
+        self._output_weights = deepcopy(output_weights)
+        self._given: dict[str, Any] = dict(
+            u_min=u_min, u_max=u_max, du_max=du_max, y_min=y_min, y_max=y_max, constraints=constraints
+        )  # fmt: skip
+        model = as_model(model)
+        limits = InputLimits.checked(len(model.u0), u_min, u_max, du_max)
+        self._use(Response(model, limits.typical_change()))
+        self._state = self._observer.at_rest(self._start(u0))
+
+    @property
+    def state(self) -> MPCState:
+        """A copy of the running state. An MPC with the same model and limits resumes from it."""
+        return MPCState(**{name: deepcopy(value) for name, value in vars(self._state).items()})
+
+    @state.setter
+    def state(self, state: MPCState) -> None:
+        if state.version != MPCState.version:
+            raise ValueError(f"this release cannot read an MPC state of version {state.version}")
+        arrays = {k: np.array(v, dtype=float) for k, v in vars(state).items() if k != "version"}
+        response, scale = self._response, arrays["u_scale"]
+        if scale.shape == response.u_scale.shape and (scale > 0).all():
+            response = Response(response.model, scale)
+        expected = Observer(response).at_rest(self._state.u)
+        for name, array in arrays.items():
+            shape = getattr(expected, name).shape
+            if array.shape != shape or not np.isfinite(array).all():
+                raise ValueError(
+                    f"the state is not from this model: its {name} must be finite and of "
+                    f"shape {shape}, and has shape {array.shape}"
+                )
+        self._use(response)
+        self._state = MPCState(**arrays, version=state.version)
+
+    @property
+    def steady_output(self) -> Array:
+        """Where the outputs will settle if the latest input and the disturbance stay as they are."""
+        state = self._state
+        move = state.u - state.inputs[-1]
+        return state.estimate[self._observer.steady] + self._response.gain @ move
+
+    def set_limits(self, **limits: Any) -> None:
+        """Change any of `u_min`, `u_max`, `du_max`, `y_min`, `y_max` and `constraints` at once."""
+        if unknown := limits.keys() - self._given.keys():
+            raise ValueError(f"there is no limit called {', '.join(sorted(unknown))}")
+        given, response = deepcopy(self._given | limits), self._response
+        on_inputs = (given[name] for name in ("u_min", "u_max", "du_max", "constraints"))
+        inputs = InputLimits.checked(response.n_inputs, *on_inputs)
+        outputs = interval("y", given["y_min"], given["y_max"], response.n_outputs)
+        self._given, self._limits = given, inputs
+        self._bounds = Bounds.of(inputs, *outputs, response.u_scale)
+        self._in_force: bytes | None = None
+
+    def set_model(self, model: Any) -> None:
+        """Swap the model. The inputs and the estimate of the present outputs carry on."""
+        model, old = as_model(model), self._observer
+        if model.gain.shape != self._response.gain.shape:
+            raise ValueError(
+                f"the new model has (outputs, inputs) {model.gain.shape}, "
+                f"and the old one {self._response.gain.shape}"
+            )
+        self._use(Response(model, self._state.u_scale))
+        self._observer.adopt(self._state, old)
+        if not self._state.seen.any():
+            self._state = self._observer.at_rest(self._state.u)
+
+    def observe(self, y: ArrayLike, u: ArrayLike, applied: ArrayLike | None = None) -> None:
+        """Take the place of `step` for a sample at which someone else chose `u`."""
+        chosen = finite_vector("u", u, self._response.n_inputs)
+        self._measure(y, applied)
+        self._state.u, self.problem = chosen, None
+
+    def step(self, y: ArrayLike, setpoint: ArrayLike, applied: ArrayLike | None = None) -> Array:
+        """The input to apply until the next sample.
+
+        NaN in `y` marks a sensor not to be trusted, and NaN in `setpoint` leaves that output free.
+        `applied` is the input that the plant really had since the last sample, if it is known.
+        """
+        setpoint = self._per_output("setpoint", setpoint)
+        self._measure(y, applied)
+        state = self._state
+        self.problem = None
+        state.u = self._next_input(state.u, setpoint)
+        return state.u.copy()
+
+    def _next_input(self, u: Array, setpoint: Array) -> Array:
+        bounds, limits = self._bounds, self._limits
+        levels = bounds.rows @ u
+        start = u
+        if ((levels < bounds.low - 1e-10) | (levels > bounds.high + 1e-10)).any():
+            inside = limits.nearest(u, self._response.u_scale)
+            if inside is None:
+                self.problem = "The input limits contradict each other, so the inputs are held."
+                return limits.clip(u, u)
+            if (np.abs(inside - u) > limits.rate).any():
+                self.problem = "The inputs are outside their limits, and return at the rate limit."
+                return limits.toward(inside, u)
+            start = inside
+        if not bounds.free.size:
+            return limits.clip(start, u)
+        aimed = np.isfinite(setpoint)
+        known = np.concatenate([self._state.estimate, start, np.where(aimed, setpoint, 0)])
+        try:
+            goal = start + self._programme(aimed).move(known)
+        except UnsolvedError as error:
+            self.problem = f"No plan was found ({error}), so the inputs are held."
+            goal = start
+        return limits.clip(goal, u) if start is u else limits.toward(goal, u)
+
+    def _programme(self, aimed: Array) -> Programme:
+        if (key := aimed.tobytes()) != self._in_force:
+            self._current = self._programmes(key, self._bounds.shape)
+            self._current.set_bounds(self._bounds)
+            self._in_force = key
+        return self._current
+
+    def _build(self, aimed: bytes, _shape: bytes) -> Programme:
+        weights = self._weights * np.frombuffer(aimed, dtype=bool)
+        plan = Plan(self._observer, self._bounds.free, weights)
+        return Programme(plan, self._observer, self._bounds)
+
+    def _use(self, response: Response) -> None:
+        self._weights = response.weights(self._output_weights)
+        self._response, self._observer = response, Observer(response)
+        self._programmes = lru_cache(KEPT_PROGRAMMES)(self._build)
+        self.set_limits()
+
+    def _start(self, u0: ArrayLike | None) -> Array:
+        response, bounds = self._response, self._bounds
+        if u0 is not None:
+            return finite_vector("u0", u0, response.n_inputs)
+        if (bounds.low <= 0).all() and (bounds.high >= 0).all():
+            return np.zeros(response.n_inputs)
+        inside = self._limits.nearest(response.model.u0, response.u_scale)
+        if inside is None:
+            raise ValueError("no input meets u_min, u_max and the constraints together")
+        return inside
+
+    def _measure(self, y: ArrayLike, applied: ArrayLike | None) -> None:
+        y = self._per_output("y", y)
+        if applied is not None:
+            applied = vector("applied", applied, self._response.n_inputs)
+            self._state.u = np.where(np.isfinite(applied), applied, self._state.u)
+        self._observer.update(self._state, y)
+
+    def _per_output(self, name: str, value: ArrayLike) -> Array:
+        shape = (self._response.n_outputs,)
+        if type(value) is np.ndarray and value.shape == shape and value.dtype == float:
+            return value
+        return vector(name, value, *shape)

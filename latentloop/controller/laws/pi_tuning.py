@@ -1,0 +1,110 @@
+"""Settings for multi-loop PI control, from a model's frequency response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment, minimize
+
+from latentloop.models.dynamics.response import Response
+from latentloop.models.plain import Array
+
+
+@dataclass(frozen=True)
+class Settings:
+    """For each input: its gain (0 if it is spare), its integral time and the output it follows."""
+
+    gains: Array
+    reset_samples: Array
+    pairing: list[int]
+
+
+class Loops:
+    """The paired part of a plant under PI control, on a circle just outside the unit circle.
+
+    There the integrators are finite and an inverse FFT gives the closed loop's time response.
+    """
+
+    def __init__(self, response: Response, periods: int) -> None:
+        self.outputs, self.inputs = pair(response.scaled_gain)
+        self.n_inputs = response.n_inputs
+        self.length = periods * len(response.steps)
+        self.growth = np.exp(4 * np.arange(self.length) / self.length)
+        pulses = np.diff(response.steps[:, self.outputs][:, :, self.inputs], axis=0, prepend=0)
+        self.plant = np.fft.rfft(pulses / self.growth[: len(pulses), None, None], self.length, 0)
+        self.angles = 2 * np.pi * np.fft.rfftfreq(self.length)
+        self.summed = 1 / (1 - np.exp(-1j * self.angles) / self.growth[1])[:, None]
+        self.signs = np.sign(response.gain[self.outputs, self.inputs])
+
+    def return_difference(self, gains: Array, resets: Array) -> Array:
+        return np.eye(len(gains)) + self.plant * (gains * (1 + self.summed / resets))[:, None]
+
+    def settings(self, gains: Array, resets: Array) -> Settings:
+        all_gains, all_resets = np.zeros(self.n_inputs), np.full(self.n_inputs, np.inf)
+        pairing = np.zeros(self.n_inputs, dtype=int)
+        all_gains[self.inputs], all_resets[self.inputs] = gains, resets
+        pairing[self.inputs] = self.outputs
+        return Settings(all_gains, all_resets, pairing.tolist())
+
+
+def pair(gain: Array) -> tuple[Array, Array]:
+    """The plant's own order if its relative gains allow it, otherwise those nearest to one."""
+    relative = gain * np.linalg.pinv(gain).T
+    if gain.shape[0] == gain.shape[1] and (np.diag(relative) > 0.3).all():
+        return np.arange(len(gain)), np.arange(len(gain))
+    return linear_sum_assignment(np.abs(np.log(np.maximum(relative, 1e-30))))
+
+
+def is_stable(determinant: Array) -> bool:
+    """Nyquist's criterion for a stable plant: the return difference does not circle the origin."""
+    phase = np.unwrap(np.angle(determinant))
+    return bool(abs(phase[-1] - phase[0]) < np.pi / 2)
+
+
+def blt(response: Response) -> Settings:
+    loops = Loops(response, periods=32)
+    return loops.settings(*_detuned(loops))
+
+
+def _detuned(loops: Loops) -> tuple[Array, Array]:
+    """Ziegler-Nichols settings, detuned together until the log modulus peaks at 2 dB a loop."""
+    own = np.diagonal(loops.plant, axis1=1, axis2=2) * loops.signs
+    lag = -np.unwrap(np.angle(own), axis=0)
+    crossover = np.argmax(lag >= np.pi - 1e-9, axis=0)
+    crossover[crossover == 0] = len(lag) - 1
+    gains = loops.signs / np.abs(own[crossover, np.arange(own.shape[1])]) / 2.2
+    resets = 2 * np.pi / loops.angles[crossover] / 1.2
+
+    def acceptable(factor: float) -> bool:
+        determinant = np.linalg.det(loops.return_difference(gains / factor, resets * factor))
+        peak = 20 * np.log10(np.abs(1 - 1 / determinant).max())
+        return is_stable(determinant) and peak <= 2 * len(gains)
+
+    factor = next((f for f in 1.25 ** np.arange(25) if acceptable(f)), None)
+    if factor is None or not loops.signs.all():
+        raise ValueError("no multi-loop PI is stable on this model, whose loops interact too much")
+    low = max(factor / 1.25, 1)
+    for _ in range(8):
+        middle = (low + factor) / 2
+        low, factor = (low, middle) if acceptable(middle) else (middle, factor)
+    return gains / factor, resets * factor
+
+
+def optimised(response: Response, weights: Array) -> Settings:
+    start = np.array(_detuned(Loops(response, periods=32)))
+    loops = Loops(response, periods=2)
+    weights = weights[loops.outputs]
+    # Steps are of equal weight, and late errors count for more, so that slow creep does not pay.
+    scaling = weights[:, None] / weights
+    kept = loops.length * 3 // 4
+
+    def cost(change: Array) -> float:
+        difference = loops.return_difference(*start * np.exp(change.reshape(2, -1)))
+        spectrum = np.linalg.inv(difference) * loops.summed[:, None] * scaling
+        errors = np.fft.irfft(spectrum, loops.length, axis=0)[:kept]
+        total = np.abs(errors).sum(axis=(1, 2)) @ loops.growth[:kept]
+        return float(np.log(total)) + 10 * (not is_stable(np.linalg.det(difference)))
+
+    best = minimize(
+        cost, np.zeros(start.size), method="SLSQP", bounds=[(-5, 3)] * start.size, tol=1e-5
+    )
+    return loops.settings(*start * np.exp(best.x.reshape(2, -1)))

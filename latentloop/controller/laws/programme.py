@@ -1,0 +1,152 @@
+"""The two quadratic programmes of a predictive step: where to settle, and how to get there."""
+
+from dataclasses import dataclass
+
+import daqp
+import numpy as np
+from scipy.linalg import null_space
+
+from latentloop.controller.laws.limits import InputLimits
+from latentloop.controller.laws.observer import Observer
+from latentloop.controller.laws.plan import Plan
+from latentloop.models.plain import Array
+
+SOFT = 8
+"""daqp's code for a constraint that may be broken at a price."""
+
+
+class UnsolvedError(Exception):
+    """The solver gave no answer."""
+
+
+class Quadratic:
+    """Minimises `x'Hx / 2 + f'x` with `low <= rows @ x + offset <= high`; the last rows soft."""
+
+    def __init__(self, hessian: Array, rows: Array, n_soft: int, price: float) -> None:
+        self.rows = np.ascontiguousarray(rows)
+        # Each solve starts cold, so that its result does not hang on the solves before it.
+        self._sense = np.zeros(len(rows), dtype=np.intc)
+        self._sense[len(rows) - n_soft :] = SOFT
+        self._solver = daqp.Model()
+        self._solver.settings = {"primal_tol": 1e-9, "iter_limit": 2000}
+        bound = np.ones(len(rows))
+        self._solver.setup(hessian, np.zeros(len(hessian)), self.rows, bound, -bound, self._sense)
+        self._solver.soft_weights(rho_l=bound / price, rho_u=bound / price)
+
+    def solve(self, gradient: Array, low: Array, high: Array) -> Array:
+        self._solver.update(f=gradient, bupper=high, blower=low, sense=self._sense.copy())
+        solution, _, flag, _ = self._solver.solve()
+        if flag <= 0 or not np.isfinite(solution).all():
+            raise UnsolvedError(f"the solver stopped with code {flag}")
+        return solution
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The limits as rows on the scaled inputs, with the directions that equalities leave free."""
+
+    free: Array
+    rows: Array
+    low: Array
+    high: Array
+    rate: Array
+    y_low: Array
+    y_high: Array
+
+    @classmethod
+    def of(cls, limits: InputLimits, y_low: Array, y_high: Array, u_scale: Array) -> "Bounds":
+        rows = np.vstack([np.eye(len(u_scale)), limits.rows])
+        norms = np.linalg.norm(rows * u_scale, axis=1)
+        low = np.r_[limits.low, limits.rows_low] / norms
+        high = np.r_[limits.high, limits.rows_high] / norms
+        rows = rows / norms[:, None]
+        held = (low == high) | np.r_[limits.rate == 0, np.zeros(len(limits.rows), dtype=bool)]
+        free = null_space(rows[held] * u_scale) if held.any() else np.eye(len(u_scale))
+        free[np.abs(free) < 1e-14] = 0
+        return cls(free * u_scale[:, None], rows, low, high, limits.rate, y_low, y_high)
+
+    @property
+    def shape(self) -> bytes:
+        """Bounds of one shape differ in their numbers alone, and share a programme."""
+        ends = [self.low, self.high, self.rate, self.y_low, self.y_high]
+        return self.free.tobytes() + self.rows.tobytes() + np.isfinite(np.hstack(ends)).tobytes()
+
+
+class Programme:
+    """A plan under limits. While none is active the answer is one product of matrix and vector.
+
+    Its argument is the observer's estimate, the last input and the setpoint, end to end.
+    """
+
+    def __init__(self, plan: Plan, observer: Observer, bounds: Bounds) -> None:
+        response, free = observer.response, bounds.free
+        n_blocks, n_free = len(plan.blocks), free.shape[1]
+        columns = np.eye(observer.size + response.n_inputs + response.n_outputs)
+        estimate, u, setpoint = np.split(columns, [observer.size, -response.n_outputs])
+        steady = estimate[observer.steady]
+        self._free, self._plan = free, plan
+        self._levels = (bounds.rows @ free).any(1) & (bounds.low < bounds.high)
+        self._levels &= np.isfinite(bounds.low) | np.isfinite(bounds.high)
+        self._rates = np.isfinite(bounds.rate) & free.any(1)
+        self._outputs = np.isfinite(bounds.y_low) | np.isfinite(bounds.y_high)
+        self._u_scale, self._y_scale = response.u_scale, response.y_scale
+
+        levels, rates = bounds.rows[self._levels], (free / self._u_scale[:, None])[self._rates]
+        outputs = np.diag(1 / self._y_scale)[self._outputs]
+        target_rows = np.vstack([levels @ free, outputs @ response.gain @ free])
+        target_offset = np.vstack([levels @ u, outputs @ steady])
+        target_gradient = -plan.target_pull @ (setpoint - steady)
+        self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e6)
+
+        ends = np.tril(np.ones((n_blocks, n_blocks))) * plan.blocks
+        effects = np.concatenate(outputs @ plan.effects)
+        self._felt = np.abs(effects).max(1, initial=0) > 1e-6
+        rows = np.vstack(
+            [np.kron(np.eye(n_blocks), rates), np.kron(ends, levels @ free), effects[self._felt]]
+        )
+        offset = np.vstack(
+            [
+                np.zeros((n_blocks * len(rates), len(columns))),
+                np.tile(levels @ u, (n_blocks, 1)),
+                np.concatenate(outputs @ plan.forecast)[self._felt] @ estimate,
+            ]
+        )
+        gradient = plan.estimate_pull @ estimate
+        self._path = Quadratic(plan.hessian, rows, self._felt.sum(), 300)
+
+        target = -np.linalg.solve(plan.target_hessian, target_gradient)
+        path = -np.linalg.solve(plan.hessian, gradient - plan.shift_pull @ target)
+        tests = [target_rows @ target + target_offset, rows @ path + offset]
+        self._unlimited = np.vstack([*tests, free @ path[:n_free]])
+        self._limited = np.vstack([target_offset, offset, target_gradient, gradient])
+        self._n_target, self._n_rows = len(target_rows), len(target_rows) + len(rows)
+        self.set_bounds(bounds)
+
+    def set_bounds(self, bounds: Bounds) -> None:
+        n_blocks, n_points = len(self._plan.blocks), len(self._plan.forecast)
+
+        def stacked(rate: Array, level: Array, output: Array) -> Array:
+            level, output = level[self._levels], (output / self._y_scale)[self._outputs]
+            rates = np.tile((rate / self._u_scale)[self._rates], n_blocks)
+            outputs = np.tile(output, n_points)[self._felt]
+            return np.r_[level, output, rates, np.tile(level, n_blocks), outputs]
+
+        self._low = stacked(-bounds.rate, bounds.low, bounds.y_low)
+        self._high = stacked(bounds.rate, bounds.high, bounds.y_high)
+
+    def move(self, known: Array) -> Array:
+        """The best next move of the inputs."""
+        split, n_rows, n_free = self._n_target, self._n_rows, self._free.shape[1]
+        answer = self._unlimited @ known
+        tests = answer[:n_rows]
+        if ((self._low <= tests) & (tests <= self._high)).all():
+            return answer[n_rows:]
+        terms = self._limited @ known
+        low, high, gradient = (
+            self._low - terms[:n_rows],
+            self._high - terms[:n_rows],
+            terms[n_rows:],
+        )
+        shift = self._target.solve(gradient[:n_free], low[:split], high[:split])
+        gradient = gradient[n_free:] - self._plan.shift_pull @ shift
+        return self._free @ self._path.solve(gradient, low[split:], high[split:])[:n_free]

@@ -1,0 +1,97 @@
+"""The stages of an experiment, which lean toward a plant's weak directions, and when to stop."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import null_space
+
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.response import Response
+from latentloop.models.experiment.signals import Seed, prbs
+from latentloop.models.plain import Array
+
+TOLERANCE = 0.1
+
+
+def next_stage(
+    model: DynamicModel | None,
+    centre: ArrayLike,
+    amplitude: ArrayLike,
+    n_samples: int,
+    seed: Seed = 0,
+    equalities: ArrayLike | None = None,
+    hold: int = 10,
+) -> Array:
+    """The inputs for one stage of an experiment, a row for each sample, within centre ± amplitude.
+
+    Without a model this is plain PRBS, held for `hold` samples. With one, the levels last about as
+    long as the plant's lags and lean toward the directions in which its gain is weak. `equalities`
+    are rows whose product with the input must stay as it is at `centre`.
+    """
+    centre, amplitude = _box(centre, amplitude, None if model is None else len(model.u0))
+    free = _free_directions(equalities, amplitude)
+    if not free.size:
+        raise ValueError("the amplitudes and the equalities leave no input free to move")
+    if model is None:
+        levels = prbs(n_samples, len(centre), hold, seed)
+    else:
+        shaping, lag = _weak_shaping(model, amplitude, free)
+        hold = max(hold, min(round(lag), n_samples // (4 * free.shape[1])))
+        levels = np.sign(prbs(n_samples, len(centre), hold, seed) @ shaping)
+    levels = levels @ free @ free.T
+    peaks = np.abs(levels).max(axis=1, keepdims=True)
+    return centre + amplitude * np.where(peaks > 1e-9, levels / np.maximum(peaks, 1e-9), 0)
+
+
+def _box(centre: ArrayLike, amplitude: ArrayLike, n_inputs: int | None) -> tuple[Array, Array]:
+    middle, reach = (np.array(value, dtype=float, ndmin=1) for value in (centre, amplitude))
+    size = n_inputs or max(middle.size, reach.size)
+    if not {middle.shape, reach.shape} <= {(1,), (size,)}:
+        raise ValueError(f"centre {centre} and amplitude {amplitude} must each hold {size} numbers")
+    if not (np.isfinite(middle).all() and np.isfinite(reach).all() and (reach >= 0).all()):
+        raise ValueError(
+            f"centre {centre} must be finite, and amplitude {amplitude} finite and not negative"
+        )
+    return middle * np.ones(size), reach * np.ones(size)
+
+
+def control_error(model: DynamicModel, equalities: ArrayLike | None = None) -> float:
+    """The share of a setpoint change that the uncertain gains are expected to miss, at worst.
+
+    This is the standard error of `ΔG G⁺` in its worst direction. It is large where the gain is weak
+    and poorly known, however well the model fits.
+    """
+    response = Response(model)
+    free = _free_directions(equalities, response.u_scale)
+    _, strengths, directions = np.linalg.svd(response.scaled_gain @ free, full_matrices=False)
+    inverse = free @ directions.T / np.maximum(strengths, 1e-12)
+    return float(np.sqrt(np.linalg.norm(inverse.T @ response.gain_doubt @ inverse, 2)))
+
+
+def good_enough(
+    model: DynamicModel, equalities: ArrayLike | None = None, tolerance: float = TOLERANCE
+) -> bool:
+    """Whether the gains are known well enough, in every direction, for tight control."""
+    return control_error(model, equalities) <= tolerance
+
+
+def _free_directions(equalities: ArrayLike | None, scale: Array) -> Array:
+    """An orthonormal basis of the scaled moves that keep the equalities."""
+    rows = np.array([] if equalities is None else equalities, dtype=float, ndmin=2)
+    if rows.size and (rows.shape[1:] != scale.shape or not np.isfinite(rows).all()):
+        raise ValueError(f"each equality needs {len(scale)} finite numbers, unlike {rows.tolist()}")
+    rows = np.vstack([rows.reshape(-1, len(scale)) * scale, np.eye(len(scale))[scale == 0]])
+    rows = rows[rows.any(axis=1)]
+    if not len(rows):
+        return np.eye(len(scale))
+    return null_space(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def _weak_shaping(model: DynamicModel, amplitude: Array, free: Array) -> tuple[Array, float]:
+    """A mixing of scaled inputs that is large where the gain is small, and the plant's lag."""
+    response = Response(model, np.where(amplitude > 0, amplitude, amplitude.max() * 1e-12))
+    _, strengths, directions = np.linalg.svd(response.scaled_gain @ free)
+    # A direction with no effect on any output is no use to control, and needs no extra share.
+    shares = np.ones(len(directions))
+    shares[: len(strengths)] = (strengths[0] + 1e-12) / (strengths + 0.02 * strengths[0] + 1e-12)
+    basis = free @ directions.T
+    return basis * np.sqrt(shares) @ basis.T, 1.5 * float(np.median(response.lags))
