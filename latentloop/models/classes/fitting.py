@@ -14,13 +14,15 @@ from latentloop.models.classes.distributions import (
     spread,
 )
 from latentloop.models.classes.folds import Folds, chance_of_ranking, class_folds, rate
-from latentloop.models.classes.model import ClassModel, Validation
+from latentloop.models.classes.model import SIGNIFICANCE, ClassModel, Validation
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
 from latentloop.models.pls.validation import cross_validate
 
 FEWEST_PER_CLASS = 3
 MOST_COMPONENTS = 10
+# Past this ratio of held-out to fitted squared error, fitted responses would set a false threshold.
+OVERFITTED = 2.0
 
 
 def fit_class_model(
@@ -89,18 +91,12 @@ def class_model_from_pls(
     _check_settings(sensitivity, specificity, confidence, distribution)
     _check_classes(X, is_good)
     response = (pls.predict(X)[:, 0] - pls.y_mean[0]) / pls.y_scale[0]
-    high, low = response[is_good], response[~is_good]
-    if not high.mean() > low.mean():
+    if not response[is_good].mean() > response[~is_good].mean():
         raise ValueError("No variable tells the good rows from the defective ones.")
-    good, defective = fit_distribution(high, distribution), fit_distribution(low, distribution)
-    squares = (len(high) - 1) * spread(high) ** 2 + (len(low) - 1) * spread(low) ** 2
     domain = X if domain_rows is None else domain_rows
     return ClassModel(
         pls=pls,
-        good=good,
-        defective=defective,
-        threshold=choose_threshold(good, defective, sensitivity, specificity),
-        response_sd=math.sqrt(squares / (len(X) - 2)),
+        **_decision(response, is_good, (distribution, distribution), sensitivity, specificity),
         t2_limit=pls.t2_limit(confidence),
         # With as many components as variables, residuals are rounding error and must not count.
         spe_limit=max(pls.spe_limit(confidence), 1e-6 * float(pls.score_variances.sum())),
@@ -108,56 +104,89 @@ def class_model_from_pls(
         domain_lower=domain.min(axis=0),
         domain_upper=domain.max(axis=0),
         good_mean=X[is_good].mean(axis=0),
-        n_good=len(high),
-        n_defective=len(low),
+        n_good=int(is_good.sum()),
+        n_defective=int((~is_good).sum()),
         names=None if names is None else list(names),
     )
 
 
-def choose_components(X: Array, Y: Array, folds: Folds) -> int:
+def choose_components(X: Array, Y: Array, folds: Folds, needed: int = 0) -> int:
     """The fewest components, from two, whose held-out error is within 1% of the least.
 
-    One component leaves so much in the residuals that the box lets plainly odd rows through.
+    It tries ten, or `needed` if that is more. One component leaves so much in the residuals that
+    the box lets plainly odd rows through.
     """
-    most = min(MOST_COMPONENTS, X.shape[1], min(len(train) for train, _ in folds) - 2)
+    fewest_rows = min(len(train) for train, _ in folds)
+    most = min(max(MOST_COMPONENTS, needed), X.shape[1], fewest_rows - 2)
     press = cross_validate(X, Y, max(most, 1), folds).press[1:]
     return int(np.argmax(press <= 1.01 * press.min())) + 2 if len(press) else 1
 
 
-def _validated(
-    model: ClassModel,
-    X: Array,
-    y: Array,
-    folds: Folds,
-    sensitivity: float | None,
-    specificity: float | None,
-) -> ClassModel:
-    """Add held-out figures, and widen the SPE limit by as much as new rows' residuals exceed."""
+def _validated(model: ClassModel, X: Array, y: Array, folds: Folds, *aim: Any) -> ClassModel:
+    """Add held-out figures, and correct what the training rows made look too good.
+
+    `aim` is the sensitivity and the specificity that were asked for.
+    """
+
+    def threshold(responses: Array, signs: Array) -> float:
+        good = fit_distribution(responses[signs > 0], model.good.kind)
+        defective = fit_distribution(responses[signs < 0], model.defective.kind)
+        return choose_threshold(good, defective, *aim)
+
     results = []
-    for train, test in folds:
-        pls = fit_pls(X[train], y[train], min(model.pls.n_components, len(train) - 1))
-        fitted = pls.predict(X[train])[:, 0]
-        good = fit_distribution(fitted[y[train] > 0], model.good.kind)
-        defective = fit_distribution(fitted[y[train] < 0], model.defective.kind)
-        threshold = choose_threshold(good, defective, sensitivity, specificity)
+    for number, (train, test) in enumerate(folds):
+        rows, signs = X[train], y[train]
+        pls = fit_pls(rows, signs, min(model.pls.n_components, len(train) - 1))
         found = pls.diagnose(X[test])
         predicted = found.prediction[:, 0]
-        results.append((test, predicted, predicted - threshold, found.spe))
-    rows, predicted, lead, spe = map(np.concatenate, zip(*results, strict=True))
-    is_good = y[rows] > 0
-    if is_good.all() or not is_good.any():
+        lead = predicted - threshold(pls.predict(rows)[:, 0], signs)
+        results.append((test, np.full(len(test), number), predicted, lead, found.spe))
+    held_out, fold, predicted, lead, spe = map(np.concatenate, zip(*results, strict=True))
+    signs = y[held_out]
+    if len(set(signs)) < 2:
         raise ValueError("The held-out rows of cv must include both classes.")
-    once = np.unique(rows, return_index=True)[1]
+    once = np.unique(held_out, return_index=True)[1]
+    chance = chance_of_ranking(lead[once], signs[once] > 0)
+    error, fitted = np.mean((predicted - signs) ** 2), model.pls.diagnose(X)
+    overfitted = error > OVERFITTED * np.mean((fitted.prediction[:, 0] - y) ** 2)
+    if overfitted and len(once) == len(y) and chance < SIGNIFICANCE:
+        for number in range(len(folds)):
+            own = fold == number
+            lead[own] = predicted[own] - threshold(predicted[~own], signs[~own])
+        responses = (predicted - model.pls.y_mean[0]) / model.pls.y_scale[0]
+        kinds = model.good.kind, model.defective.kind
+        model = replace(model, **_decision(responses, signs > 0, kinds, *aim))
+    sensitivity, specificity = rate(lead[signs > 0] >= 0), rate(lead[signs < 0] < 0)
     validation = Validation(
-        sensitivity=rate(lead[is_good] >= 0),
-        specificity=rate(lead[~is_good] < 0),
-        q2=float(1 - np.mean((predicted - y[rows]) ** 2) / y.var()),
-        chance=chance_of_ranking(lead[once], is_good[once]),
-        folds=len(folds),
+        sensitivity, specificity, float(1 - error / y.var()), chance, len(folds)
     )
-    # Medians, because one wild row is far wilder to the fold that did not see it.
-    growth = np.median(spe) / max(np.median(model.pls.diagnose(X).spe), 1e-6 * model.spe_limit)
-    return replace(model, validation=validation, spe_limit=model.spe_limit * max(float(growth), 1))
+    return replace(model, validation=validation, spe_limit=_spe_limit(model, fitted.spe, spe))
+
+
+def _spe_limit(model: ClassModel, fitted: Array, held_out: Array) -> float:
+    """The limit, widened if held-out rows lie farther from the plane than it allows for.
+
+    Medians are compared, because one wild row is far wilder to the fold that did not see it.
+    """
+    if np.median(fitted) < 1e-6 * model.spe_limit:
+        return model.spe_limit
+    expected = np.median(fitted) * model.pls.spe_mean / fitted.mean()
+    return model.spe_limit * max(float(np.median(held_out) / expected), 1.0)
+
+
+def _decision(
+    responses: Array, is_good: Array, kinds: tuple[str, str], *aim: Any
+) -> dict[str, Any]:
+    """The fields of a `ClassModel` that follow from the two classes' responses."""
+    high, low = responses[is_good], responses[~is_good]
+    good, defective = fit_distribution(high, kinds[0]), fit_distribution(low, kinds[1])
+    squares = (len(high) - 1) * spread(high) ** 2 + (len(low) - 1) * spread(low) ** 2
+    return {
+        "good": good,
+        "defective": defective,
+        "threshold": choose_threshold(good, defective, *aim),
+        "response_sd": math.sqrt(squares / (len(responses) - 2)),
+    }
 
 
 def _restrict(folds: Folds, keep: Array) -> Folds:

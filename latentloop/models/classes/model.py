@@ -11,6 +11,7 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel
 
 GOOD, DEFECTIVE, UNKNOWN = "good", "defective", "unknown"
+SIGNIFICANCE = 0.05
 _VERDICTS = np.array([DEFECTIVE, GOOD, UNKNOWN, UNKNOWN], dtype=object)
 
 
@@ -110,7 +111,7 @@ class ClassModel:
     @property
     def informative(self) -> bool:
         """False when held-out rows were told apart no better than by chance."""
-        return self.validation is None or self.validation.chance < 0.05
+        return self.validation is None or self.validation.chance < SIGNIFICANCE
 
     @cached_property
     def coefficients(self) -> Array:
@@ -142,14 +143,6 @@ class ClassModel:
         return Judgement(
             verdict, response, probability, found.t2, found.spe, found.scores, contributions
         )
-
-    def box_contributions(self, X: Array) -> tuple[Array, Array]:
-        """Each variable's part of T² and of SPE, which says why a row is unknown."""
-        pls = self.pls
-        scaled = (X - pls.x_mean) / pls.x_scale
-        scores = scaled @ pls.rotations
-        t2 = scaled * (scores / pls.score_variances @ pls.rotations.T)
-        return t2, (scaled - scores @ pls.loadings.T) ** 2
 
     def is_valid(self, X: Array) -> Any:
         """Whether a row, or each row, is inside both the box and the domain."""
