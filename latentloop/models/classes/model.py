@@ -144,6 +144,11 @@ class ClassModel:
             verdict, response, probability, found.t2, found.spe, found.scores, contributions
         )
 
+    def box_contributions(self, X: Array) -> tuple[Array, Array]:
+        """Each variable's part of T² and of SPE, which says why a row is unknown."""
+        parts = self.pls.contributions(X)
+        return parts.t2, parts.spe
+
     def is_valid(self, X: Array) -> Any:
         """Whether a row, or each row, is inside both the box and the domain."""
         found = self.pls.diagnose(X)
