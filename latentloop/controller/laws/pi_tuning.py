@@ -38,6 +38,12 @@ class Loops:
     def return_difference(self, gains: Array, resets: Array) -> Array:
         return np.eye(len(gains)) + self.plant * (gains * (1 + self.summed / resets))[:, None]
 
+    def is_stable(self, determinant: Array) -> bool:
+        """Nyquist's criterion for a stable plant: the return difference does not circle zero."""
+        # The integrators turn the phase faster than the grid follows, so they are divided out.
+        phase = np.unwrap(np.angle(determinant / self.summed[:, 0] ** len(self.inputs)))
+        return bool(abs(phase[-1] - phase[0]) < np.pi / 2)
+
     def settings(self, gains: Array, resets: Array) -> Settings:
         all_gains, all_resets = np.zeros(self.n_inputs), np.full(self.n_inputs, np.inf)
         pairing = np.zeros(self.n_inputs, dtype=int)
@@ -52,12 +58,6 @@ def pair(gain: Array) -> tuple[Array, Array]:
     if gain.shape[0] == gain.shape[1] and (np.diag(relative) > 0.3).all():
         return np.arange(len(gain)), np.arange(len(gain))
     return linear_sum_assignment(np.abs(np.log(np.maximum(relative, 1e-30))))
-
-
-def is_stable(determinant: Array) -> bool:
-    """Nyquist's criterion for a stable plant: the return difference does not circle the origin."""
-    phase = np.unwrap(np.angle(determinant))
-    return bool(abs(phase[-1] - phase[0]) < np.pi / 2)
 
 
 def blt(response: Response) -> Settings:
@@ -77,7 +77,7 @@ def _detuned(loops: Loops) -> tuple[Array, Array]:
     def acceptable(factor: float) -> bool:
         determinant = np.linalg.det(loops.return_difference(gains / factor, resets * factor))
         peak = 20 * np.log10(np.abs(1 - 1 / determinant).max())
-        return is_stable(determinant) and peak <= 2 * len(gains)
+        return loops.is_stable(determinant) and peak <= 2 * len(gains)
 
     factor = next((f for f in 1.25 ** np.arange(25) if acceptable(f)), None)
     if factor is None or not loops.signs.all():
@@ -102,7 +102,7 @@ def optimised(response: Response, weights: Array) -> Settings:
         spectrum = np.linalg.inv(difference) * loops.summed[:, None] * scaling
         errors = np.fft.irfft(spectrum, loops.length, axis=0)[:kept]
         total = np.abs(errors).sum(axis=(1, 2)) @ loops.growth[:kept]
-        return float(np.log(total)) + 10 * (not is_stable(np.linalg.det(difference)))
+        return float(np.log(total)) + 10 * (not loops.is_stable(np.linalg.det(difference)))
 
     best = minimize(
         cost, np.zeros(start.size), method="SLSQP", bounds=[(-5, 3)] * start.size, tol=1e-5
