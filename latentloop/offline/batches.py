@@ -106,8 +106,8 @@ def fit(
 def split(table: Table, batch: str, time: str | None) -> dict[str, Array]:
     """The positions of each batch's rows, in time order."""
     labels = _labels(table, batch)
-    groups = {name: np.asarray(rows) for name, rows in labels.groupby(labels).indices.items()}
-    groups = {name: groups[name] for name in labels.unique()}
+    indices = labels.groupby(labels).indices
+    groups = {str(name): np.asarray(indices[name]) for name in labels.unique()}
     if time is None or table.column(time).dtype.kind not in "ifM":
         return groups
     clock = table.column(time).reset_index(drop=True)
@@ -133,7 +133,7 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
     for name, (rows, course) in follow(stored, table).items():
         blamed = np.array(stored.watched)[course.contributions.argmax(axis=1)]
         columns: dict[str, Any] = {
-            "batch": name,
+            stored.batch_column: name,
             "progress": course.position / (stored.model.alignment.length - 1),
             **statistics_columns(course.t2, course.t2_limit, course.spe, course.spe_limit),
             "index": course.index,

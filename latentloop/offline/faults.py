@@ -106,7 +106,7 @@ def finding(watched: Watched, source: str) -> str:
     if not episodes:
         return f"{share} are past a limit, none for long enough to raise an alarm."
     longest = max(episodes, key=lambda rows: rows.stop - rows.start)
-    blamed = watched.variables.columns[watched.readings.blame(longest).argmax()]
+    blamed = watched.variables.columns[int(watched.readings.blame(longest).argmax())]
     which = "One alarm" if len(episodes) == 1 else f"The longest of {len(episodes)} alarms"
     start = watched.variables.index
     return (

@@ -24,6 +24,11 @@ def test_false_alarms_come_at_the_rate_asked_for(columns, pole, factors, rate):
     assert rate / 2 < FaultDetector(rate).fit(X[:1000]).alarms(X[1000:]).mean() < 2 * rate
 
 
+def test_the_rate_holds_with_heavy_tails():
+    X = np.random.default_rng(0).standard_t(4, size=(12_000, 5))
+    assert 0.005 < FaultDetector().fit(X[:2000]).alarms(X[2000:]).mean() < 0.02
+
+
 def test_tennessee_eastman(data):
     def run(name):
         return pd.read_csv(data / "tennessee_eastman" / f"{name}.csv")

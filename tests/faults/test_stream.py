@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from latentloop.models.faults.alarms import Debouncer
 from latentloop.models.faults.fitting import fit_fault_model
@@ -83,6 +84,13 @@ def test_planned_moves_are_quiet_and_a_stuck_valve_is_not():
     assert FaultStream(driven).extend(stuck[:300], U[:300]).alarm.mean() > 0.9
     with pytest.raises(ValueError, match="expected 2 inputs"):
         FaultStream(driven).update(Y[0])
+
+
+def test_a_noise_free_plant_may_settle():
+    U = np.vstack((prbs(np.random.default_rng(1), 500), np.ones((300, 2))))
+    Y = lfilter([0, 0.3], [1, -0.7], U, axis=0)
+    stream = FaultStream(fit_fault_model(Y[:500], inputs=U[:500]))
+    assert not stream.extend(Y[500:], U[500:]).alarm[50:].any()
 
 
 def test_a_freeze_shows_even_behind_another_models_prediction():

@@ -40,8 +40,8 @@ def fit_faults(
 
     table = read_table(file, options, tell)
     checked = table if check is None else read_table(check, options, tell)
-    named = [faults.typed_names(table, names) for names in (columns, exclude, inputs)]
-    saved = faults.fit(table, *named, false_alarm_rate=false_alarm_rate, lags=lags, tell=tell)
+    columns, exclude, inputs = (faults.typed_names(table, n) for n in (columns, exclude, inputs))
+    saved = faults.fit(table, columns, exclude, inputs, false_alarm_rate, lags, tell)
     watched = faults.watch(saved, checked)
     save_model(saved, out)
     tell(f"Saved a fault model of {watched.variables.shape[1]} variables to {out}.")

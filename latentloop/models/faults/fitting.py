@@ -20,6 +20,7 @@ from latentloop.models.plain import Array
 FEWEST_ROWS = 10
 MOST_COLUMNS = 1000
 _NO_LIMIT = 1e30
+_T2_SHARE = 0.1
 
 
 def fit_fault_model(
@@ -69,12 +70,16 @@ def fit_fault_model(
     *fold_models, model = (
         FaultModel(
             filter=weights, offset=offset, error_covariance=fast, smooth_covariance=slow, **shared
-        )  # type: ignore[arg-type]
+        )
         for (weights, offset), (fast, slow) in zip(filters, covariances, strict=True)
     )
     t2, spe = _held_out_statistics(fold_models, folds, unseen, raw, rows)
-    rate = 1 - np.sqrt(1 - false_alarm_rate)
-    t2_limit, spe_limit = held_out_limit(t2, count, rate), held_out_limit(spe, count, rate)
+    # T² changes slowly, so few independent values lie behind its limit. It gets the smaller share
+    # of the false alarms, and is widened by the standard error of its mean.
+    spe_limit = held_out_limit(spe, count, 1 - (1 - false_alarm_rate) ** (1 - _T2_SHARE))
+    t2_limit = held_out_limit(t2, count, 1 - (1 - false_alarm_rate) ** _T2_SHARE)
+    means = [t2[part].mean() for part in blocks(0, len(t2))]
+    t2_limit *= 1 + float(np.std(means) / np.sqrt(len(means)) / max(t2.mean(), 1e-12))
     return replace(model, t2_limit=t2_limit, spe_limit=spe_limit)
 
 

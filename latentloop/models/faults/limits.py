@@ -25,12 +25,11 @@ def held_out_limit(values: Array, terms: int, rate: float) -> float:
     mean = np.maximum(values.mean(), 1.0 / terms)
     # Autocorrelated values understate their spread, which cannot be below that of equal terms.
     limit = float(chi_square_limit(mean, np.maximum(values.var(), 2 * mean**2 / terms), rate))
-    if len(values) * rate < 2:
-        return limit
-    observed = float(np.quantile(values, 1 - rate))
-    # The more rows lie beyond the limit, the less the shape of the tail needs assuming.
-    trust = len(values) * rate / (len(values) * rate + (2 if observed > limit else 50))
-    return limit + trust * (observed - limit)
+    expected = len(values) * rate
+    # The tail as observed counts for more the more rows lie in it, and at once if it is heavy.
+    heavy = (values > limit).sum() > expected + 2 * np.sqrt(expected) + 1
+    trust = expected / (expected + (1 if heavy else 50))
+    return limit + trust * (float(np.quantile(values, 1 - rate)) - limit)
 
 
 def shrink(covariances: list[Array], targets: list[Array], parts: list[Array]) -> list[Array]:

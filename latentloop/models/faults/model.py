@@ -79,6 +79,11 @@ class FaultModel:
         return np.linalg.inv(np.linalg.cholesky(self.smooth_covariance)).T
 
     @cached_property
+    def noisy(self) -> Array:
+        """Only for these variables is a repeat suspect: a noise-free one may have settled."""
+        return np.diag(self.error_covariance) > 1e-7
+
+    @cached_property
     def stale_weights(self) -> Array:
         return _reciprocal(self.stale_limits)
 

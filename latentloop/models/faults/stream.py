@@ -167,13 +167,12 @@ class FaultStream:
         white = error.dot(model.error_whitener)
         spe = float(white.dot(white))
         reach = row[model.n_inputs :] * model.range_weights
+        repeated = (x == self.last) & model.noisy
         if self.uncertainty.size or spe != spe:
             window, error, spe = self._estimate(window)
+            repeated |= np.isnan(x)
             x = np.where(np.isnan(x), self.last, x)
-            repeated = (x == self.last) | np.isnan(x)
             reach[np.isnan(reach)] = 0
-        else:
-            repeated = x == self.last
         self.past, self.last = window[len(row) :], x
         self.stale_rows = (self.stale_rows + 1) * repeated
         weight = model.smoothing / max(spe / (_HEAVIEST * model.spe_limit), 1) ** 0.5
@@ -229,7 +228,8 @@ class FaultStream:
         damping = np.sqrt(np.maximum(spe / (_HEAVIEST * model.spe_limit), 1))
         smooth = moving_average(errors / damping[:, None], model.smoothing, self.smooth)
         t2 = np.square(smooth @ model.smooth_whitener).sum(axis=1)
-        stale_rows = count_runs(np.vstack((self.last, X[:-1])) == X, self.stale_rows)
+        repeated = (np.vstack((self.last, X[:-1])) == X) & model.noisy
+        stale_rows = count_runs(repeated, self.stale_rows)
         stale = stale_rows * model.stale_weights
         reach = np.square(rows[:, model.n_inputs :] * model.range_weights)
         index = np.maximum(t2 / model.t2_limit, spe / model.spe_limit)
