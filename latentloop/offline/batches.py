@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentloop.files.models import SavedModel
-from latentloop.files.names import listing, match_names, name_key
+from latentloop.files.names import label_key, listing, match_names, name_key
 from latentloop.files.tables import Table
 from latentloop.models.batches.fitting import fit_batch_model
 from latentloop.models.batches.model import BatchModel, Course
@@ -72,9 +72,9 @@ def fit(
     names, targets = list(variables.columns), list(outcomes.columns)
     if targets:
         graded = set(outcomes.dropna().index)
-        if ungraded := [name for name in groups if name not in graded]:
+        if ungraded := [name for name in groups if label_key(name) not in graded]:
             tell(f"Left out for want of an outcome: batch {listing(ungraded)}.")
-        groups = {name: rows for name, rows in groups.items() if name in graded}
+        groups = {name: rows for name, rows in groups.items() if label_key(name) in graded}
     if short := [name for name, rows in groups.items() if len(rows) < 2]:
         raise ValueError(f"batch {listing(short)} of {table.source} has only one row")
     if indicator is not None:
@@ -82,7 +82,7 @@ def fit(
     values = variables.to_numpy()
     model = fit_batch_model(
         [values[rows] for rows in groups.values()],
-        outcomes.loc[list(groups)].to_numpy() if targets else None,
+        outcomes.loc[list(map(label_key, groups))].to_numpy() if targets else None,
         indicator=None if indicator is None else names.index(indicator),
         **limits,
         **settings,
@@ -190,7 +190,7 @@ def _outcomes(goals: Goals, table: Table, batch: str) -> tuple[pd.DataFrame, dic
     if not values:
         return pd.DataFrame(), {}
     lower, upper = zip(*limits.values(), strict=True)
-    outcomes = pd.DataFrame(values).groupby(_labels(source, batch)).last()
+    outcomes = pd.DataFrame(values).groupby(_labels(source, batch).map(label_key)).last()
     return outcomes, {"lower": lower, "upper": upper}
 
 

@@ -19,7 +19,7 @@ def scored(cli, table):
 
 def test_running_batches_get_verdicts_whatever_the_row_order(cli):
     TABLE.to_csv("t.csv", index=False)
-    LAB[:40].to_csv("lab.csv", index=False)
+    LAB[:40].assign(batch=LAB.batch.str.lower())[::-1].to_csv("lab.csv", index=False)
     fitted = cli("fit", "batches", "t.csv", "--outcomes", "lab.csv", "--spec", "Quality=:0.5",
                  "--out", "m.json", "--report", "r.html")  # fmt: skip
     assert fitted.status == 0 and "want of an outcome: batch 'B40'" in fitted.err
