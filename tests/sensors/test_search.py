@@ -48,10 +48,14 @@ def test_fitness_equals_scikit_learns_cross_validation(rows, columns, targets, c
 
 
 @pytest.mark.parametrize("columns", [6, 200])
-def test_components_beyond_the_rank_change_nothing(columns):
-    X, Y = sparse_problem(40, columns)
+@pytest.mark.parametrize("targets", [1, 3])
+def test_components_beyond_the_rank_change_nothing(columns, targets):
+    X, Y = sparse_problem(40, columns, targets)
+    X[:, 5] = 1
     X[:, 2] = X[:, 0]
-    [r2] = Fitness(X, Y, blocks(np.arange(40), 5), 6)(np.arange(columns)[None] < 3)
+    masks = np.array([np.arange(columns) < 3, np.arange(columns) == 5])
+    r2, of_a_constant = Fitness(X, Y, blocks(np.arange(40), 5), 6)(masks)
+    assert (of_a_constant < 0).all()
     np.testing.assert_allclose(r2[2:], r2[1], atol=1e-9)
 
 

@@ -21,7 +21,7 @@ MIN_PAIRS = 5
 
 @dataclass(frozen=True)
 class Bias:
-    """A coefficient of the orthogonal line, tested against its value for perfect agreement."""
+    """An estimate, tested against its value for perfect agreement."""
 
     estimate: float
     low: float
@@ -32,12 +32,18 @@ class Bias:
 
 @dataclass(frozen=True)
 class Agreement:
-    """`lines` use every pair. The two tests leave out `outliers`, which are row positions."""
+    """`lines` use every pair. The rest leaves out `outliers`, which are row positions.
+
+    `constant` and `proportional` are the orthogonal line's intercept and slope. `offset` is the
+    mean difference, which shows a bias that a narrow range of values cannot assign to either.
+    """
 
     lines: dict[str, Line]
     outliers: list[int]
     constant: Bias
     proportional: Bias
+    offset: Bias
+    correlation: float
     pairs: int
     confidence: float
 
@@ -63,8 +69,12 @@ def check_agreement(
     methods = METHODS | {"orthogonal": partial(orthogonal, error_ratio=error_ratio)}
     lines = {name: fit(x, y) for name, fit in methods.items()}
     outlying = _outlying(x, y, lines["biweight"])
-    constant, proportional = _test_bias(x[~outlying], y[~outlying], error_ratio, confidence)
-    return Agreement(lines, rows[outlying].tolist(), constant, proportional, len(x), confidence)
+    x, y = x[~outlying], y[~outlying]
+    if np.ptp(x) == 0 or np.ptp(y) == 0:
+        raise ValueError("apart from outliers one column is constant, so there is no line to fit")
+    biases = _test_bias(x, y, error_ratio, confidence)
+    correlation = float(np.corrcoef(x, y)[0, 1])
+    return Agreement(lines, rows[outlying].tolist(), *biases, correlation, len(rows), confidence)
 
 
 def _pairs(lab: Array, analyser: Array) -> tuple[Array, Array, Array]:
@@ -89,11 +99,11 @@ def _outlying(x: Array, y: Array, robust: Line) -> Array:
     return np.abs(residuals) > stats.t.isf(0.025 / len(x), freedom) * robust_scale(residuals, y)
 
 
-def _test_bias(x: Array, y: Array, error_ratio: float, confidence: float) -> tuple[Bias, Bias]:
+def _test_bias(
+    x: Array, y: Array, error_ratio: float, confidence: float
+) -> tuple[Bias, Bias, Bias]:
     """Jackknife the orthogonal line, which needs no constant error variance."""
     n = len(x)
-    if np.ptp(x) == 0:
-        raise ValueError(f"apart from outliers every lab value is {x[0]:g}, so there is no line")
     dx, dy = x - x.mean(), y - y.mean()
     xx, xy, yy = (a @ b - a * b * n / (n - 1) for a, b in [(dx, dx), (dx, dy), (dy, dy)])
     slopes = deming_slope(xx, xy, yy, error_ratio)
@@ -108,7 +118,9 @@ def _test_bias(x: Array, y: Array, error_ratio: float, confidence: float) -> tup
             estimate, estimate - margin, estimate + margin, p_value, p_value < 1 - confidence
         )
 
+    rounding = 1e-12 * float(np.abs(y).max())
     return (
-        test(line.intercept, intercepts, 0.0, 1e-12 * float(np.abs(y).max())),
+        test(line.intercept, intercepts, 0.0, rounding),
         test(line.slope, slopes, 1.0, 1e-12),
+        test(float((y - x).mean()), (dx - dy) / (n - 1), 0.0, rounding),
     )

@@ -39,6 +39,13 @@ def standard_normal_variate(X: Array) -> Array:
         return np.where(spread > 0, centred / spread, np.nan)
 
 
+def shuffled(X: Array, rng: np.random.Generator) -> Array:
+    """A random order of the rows in which copies stay neighbours, and so share a block."""
+    first: dict[bytes, int] = {}
+    original = [first.setdefault(row.tobytes(), number) for number, row in enumerate(X)]
+    return np.argsort(rng.permutation(len(X))[original], kind="stable")
+
+
 def blocks(times: Array, count: int, gap: int = 0) -> Folds:
     """Runs of neighbouring rows as test sets. Training rows within `gap` of one are left out."""
     folds = []

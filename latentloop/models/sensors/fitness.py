@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from latentloop.models.plain import Array
+from latentloop.models.pls.kernel import extract
 from latentloop.models.pls.scaling import standardise
 
 Folds = Sequence[tuple[Array, Array]]
@@ -17,6 +18,8 @@ Projection = Callable[[Array], tuple[Array, Array, Callable[[], Array]]]
 
 MOST_GRAM_CELLS = 20_000_000
 MOST_BATCH_CELLS = 4_000_000
+# A direction with less than this share of the columns' sum of squares is rounding error.
+NO_COMPONENT = 1e-13
 
 
 class Fitness:
@@ -73,26 +76,29 @@ class _Fold:
         """Squared test errors: individuals by numbers of components by targets."""
         project = self._by_gram(used) if rows is None else self._by_rows(used, rows)
         cross = masks[:, None, :] * self.cross[:, used]
-        errors = self.truth
-        press = np.empty((len(masks), count, len(errors)))
-        rotations, loadings = np.empty((2, len(masks), count - 1, masks.shape[1]))
+        if count == cross.shape[1] == 1:
+            # The paper's case needs no deflation: the weights are the covariances themselves.
+            weights = cross[:, 0]
+            squares, test_scores, _ = project(weights)
+            slopes = np.vecdot(weights, weights) / np.where(squares > 0, squares, np.inf)
+            errors = self.truth - slopes[:, None] * test_scores
+            return np.vecdot(errors, errors)[:, None, None] * self.y_scale**2
+        scores = []
+
+        def product(rotations: Array, _earlier: Array) -> tuple[Array, Array, Array]:
+            squares, test_scores, back = project(rotations[:, 0])
+            scores.append(test_scores[:, None])
+            return rotations, (back() * masks)[:, None], squares[:, None, None]
+
+        floor = NO_COMPONENT * len(self.train) * masks.sum(axis=1, keepdims=True)
+        parts = extract(cross, product, count, floor)
+        errors, press = np.tile(self.truth, (len(masks), 1, 1)), []
         for a in range(count):
-            rotation = _leading_direction(cross)
-            if a:
-                overlap = loadings[:, :a] @ rotation[:, :, None]
-                rotation = rotation - (overlap.mT @ rotations[:, :a])[:, 0]
-            squares, test_scores, back = project(rotation)
-            if not a:
-                floor = 1e-24 * squares
             # An individual whose columns hold no further component keeps the errors it has.
-            inverse = 1 / np.where(squares > floor, squares, np.inf)[:, None]
-            covariance = np.vecdot(cross, rotation[:, None, :])
-            errors = errors - (covariance * inverse)[:, :, None] * test_scores[:, None, :]
-            press[:, a] = np.vecdot(errors, errors)
-            if a < count - 1:
-                rotations[:, a], loadings[:, a] = rotation, back() * masks * inverse
-                cross = cross - covariance[:, :, None] * loadings[:, a, None, :]
-        return press * self.y_scale**2
+            if (sound := parts.found > a).any():
+                errors[sound] -= parts.y_loadings[sound, a, :, None] * scores[a][sound]
+            press.append(np.vecdot(errors, errors))
+        return np.stack(press, axis=1) * self.y_scale**2
 
     def _by_gram(self, used: Array | slice) -> Projection:
         gram, tested = self.gram[used][:, used], self.tested[used]
@@ -115,11 +121,3 @@ class _Fold:
             return squares, scores[:, self.test], lambda: trained @ rows.T / scale
 
         return project
-
-
-def _leading_direction(cross: Array) -> Array:
-    """The weights of each individual's next component, at the size of the covariance left."""
-    if cross.shape[1] == 1:
-        return cross[:, 0]
-    mix = np.linalg.eigh(cross @ cross.mT).eigenvectors[:, None, :, -1]
-    return (mix @ cross)[:, 0]

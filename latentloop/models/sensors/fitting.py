@@ -10,7 +10,13 @@ from scipy.special import stdtrit
 from latentloop.models.inputs import as_matrix, column_names, target_input
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
-from latentloop.models.sensors.design import blocks, delayed, every_delay, standard_normal_variate
+from latentloop.models.sensors.design import (
+    blocks,
+    delayed,
+    every_delay,
+    shuffled,
+    standard_normal_variate,
+)
 from latentloop.models.sensors.fitness import Fitness, Folds
 from latentloop.models.sensors.model import MAX_DELAY, SensorModel, leverage
 from latentloop.models.sensors.search import (
@@ -82,7 +88,7 @@ def fit_sensor(
         if np.ptp(values) == 0:
             raise ValueError(f"every value of {name!r} is {values[0]:g}, so nothing can be learnt")
     rng = np.random.default_rng(seed)
-    order = rng.permutation(len(rows)) if shuffle else slice(None)
+    order = shuffled(terms, rng) if shuffle else slice(None)
     rows, terms = rows[order], terms[order]
     advance = counter(progress, (FOLDS + search.restarts) * search.generations if search else 0)
     recipe = _Recipe(search, n_components, max_delay, max_delay + span - 1, rng, advance)
@@ -119,21 +125,21 @@ class _Recipe:
     on_generation: Callable[[], None]
 
     def fit(self, terms: Array, lab: Array, times: Array) -> tuple[Array, Array, PLSModel]:
-        terms, folds = fill_with_means(terms), blocks(times, FOLDS, self.gap)
-        support = np.ptp(terms, axis=0) > 0
+        filled, folds = fill_with_means(terms), blocks(times, FOLDS, self.gap)
+        support = np.ptp(filled, axis=0) > 0
         if not support.any():
             raise ValueError("no tag varies over the rows that have a lab value")
         frequency, count = support.astype(float), self.n_components
         if self.search:
             chosen = select_columns(
-                terms, lab, folds, self.search, n_components=count, max_delay=self.max_delay,
+                filled, lab, folds, self.search, n_components=count, max_delay=self.max_delay,
                 rng=self.rng, on_generation=self.on_generation,
             )  # fmt: skip
             frequency = chosen.frequency * support
             support = support & chosen.support if (support & chosen.support).any() else support
             count = min(chosen.n_components, int(support.sum()))
         elif count is None:
-            count = best_components(terms[:, support], lab, folds)
+            count = best_components(filled[:, support], lab, folds)
         return support, frequency, fit_pls(terms[:, support], lab, count)
 
 
@@ -163,7 +169,7 @@ def _validate(recipe: _Recipe, terms: Array, lab: Array, times: Array) -> tuple[
     )
     for train, test in blocks(times, FOLDS, recipe.gap):
         support, _, pls = once.fit(terms[train], lab[train], times[train])
-        new = terms[test][:, support]
+        new = pls.impute(terms[test][:, support])
         found = pls.diagnose(np.where(np.isnan(new), pls.x_mean, new))
         predictions[test], inflation[test] = found.prediction, 1 + leverage(pls, found.t2)
         excess[test] = np.c_[found.t2 / pls.t2_limit(INSIDE), found.spe / pls.spe_limit(INSIDE)]

@@ -94,12 +94,12 @@ class SensorModel:
     def estimate(self, terms: Array) -> Estimate:
         """Estimate from one row of terms, or a table of them."""
         missing = ~np.isfinite(terms)
-        found = self.pls.diagnose(np.where(missing, self.pls.x_mean, terms))
+        found = self.pls.diagnose(np.where(missing, np.nan, terms))
         value = found.prediction
         variance = (1 + leverage(self.pls, found.t2))[..., None] * self.error_sd**2
         reliable = (found.t2 <= self.t2_limit) & (found.spe <= self.spe_limit)
         if missing.any():
-            # Missing terms stand at their means. At worst they all err in the same direction.
+            # The model fills gaps. At worst that tells nothing, and all err in one direction.
             lost = missing @ self._weights
             variance = variance + lost**2
             value = np.where(lost > self._weights.sum(axis=0) / 2, np.nan, value)

@@ -1,0 +1,81 @@
+"""`latentloop compare`: which method suits a table."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from latentloop.cli.app import app
+from latentloop.cli.options import ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.progress import progress
+
+Names = list[str] | None
+
+
+@app.command()
+@reads_table
+def compare(
+    file: TableFile,
+    options: TableOptions,
+    target: Annotated[Names, typer.Option(help="Compare regressions of these columns.")] = None,
+    label: Annotated[str | None, typer.Option(help="Compare classifiers of this column.")] = None,
+    good: Annotated[str | None, typer.Option(help="Tell this class from all the others.")] = None,
+    columns: Annotated[Names, typer.Option(help="Columns to use; all numbers if unset.")] = None,
+    exclude: Annotated[Names, typer.Option(help="Columns to leave out.")] = None,
+    folds: Annotated[int, typer.Option(help="Folds of the cross-validation.")] = 5,
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Validate on random rows: they are independent.")
+    ] = False,
+    snv: Annotated[
+        bool, typer.Option("--snv", help="Centre and scale each row, for spectra.")
+    ] = False,
+    select: Annotated[str, typer.Option(help="Search for variables or regions.")] = "variables",
+    population: Annotated[int, typer.Option(help="Individuals in the search.")] = 100,
+    generations: Annotated[int, typer.Option(help="Generations of each search.")] = 150,
+    groups: Annotated[int | None, typer.Option(help="k-means groups; tuned if unset.")] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same table.")] = 0,
+    report: ReportOut = None,
+) -> None:
+    """Compare regression methods or classifiers by cross-validation. Prints the ranking as CSV.
+
+    With neither --target nor --label, prints each row's principal scores and k-means group.
+    """
+    from latentloop.files.tables import read_table, write_table
+    from latentloop.models.sensors.search import Search
+    from latentloop.offline import compare as methods
+    from latentloop.offline.faults import typed_names
+
+    if target and label:
+        raise ValueError("give --target for regression or --label for classes, not both")
+    if good is not None and not label:
+        raise ValueError(f"--good {good} needs --label, the column that holds that class")
+    if select not in ("variables", "regions"):
+        raise ValueError(f"--select must be variables or regions, not {select!r}")
+    validation = methods.Validation(folds, shuffle, seed)
+    search = Search(select, population, generations)
+    table = read_table(file, options, tell)
+    answers = [label] if label else typed_names(table, target)
+    left_out = [*answers, *typed_names(table, exclude)]
+    X = methods.readings_of(table, typed_names(table, columns), left_out, snv)
+    names = methods.class_names(table, label, good) if label else None
+    views = methods.views(X, groups, seed) if report or not answers else None
+    comparison = None
+    if names is not None:
+        comparison = methods.classifiers(X, names, validation, tell)
+    elif answers:
+        with progress("Comparing") as advance:
+            comparison = methods.regressions(X, table.numbers(answers), validation, search, advance)
+    printed, finding = methods.outcome(X, comparison, views)
+    write_table(printed, sys.stdout)
+    tell(finding)
+    if report is not None:
+        from latentloop.views.charts import comparison as charts
+        from latentloop.views.page import write_report
+
+        sections = charts.projection_sections(views, X, names) if views else []
+        if comparison:
+            sections[:0] = charts.ranking_sections(
+                comparison.scores, comparison.truth, comparison.best
+            )
+        write_report(report, f"Methods compared on {table.source}", finding, sections)
+        tell(f"Wrote {report}.")

@@ -1,0 +1,190 @@
+"""Soft sensors on users' tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.models import SavedModel
+from latentloop.files.names import listing
+from latentloop.files.tables import Table
+from latentloop.models.plain import Array, to_plain
+from latentloop.models.sensors.design import delayed
+from latentloop.models.sensors.fitting import SensorFit, fill_with_means, fit_sensor
+from latentloop.models.sensors.model import SensorModel
+
+MOST_STORED_CELLS = 5_000_000
+# Timestamps may be this far from a regular grid, as a share of the sample time.
+JITTER = 0.25
+
+
+@dataclass(frozen=True)
+class FittedSensor:
+    """A saved model and the tables that explain it.
+
+    `held_out` has the lab values and their predictions under "lab" and "predicted". `frequency`
+    is tags by delays, or None when nothing was selected.
+    """
+
+    saved: SavedModel
+    model: SensorModel
+    terms: pd.DataFrame
+    held_out: pd.DataFrame
+    frequency: pd.DataFrame | None
+
+
+def fit(
+    table: Table,
+    targets: Sequence[str],
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    *,
+    max_delay: int = 0,
+    tell: Callable[[str], None] = lambda _: None,
+    **settings: Any,
+) -> FittedSensor:
+    """Fit a sensor for `targets`. `settings` go to `fit_sensor`."""
+    lab = table.numbers(dict.fromkeys(table.names(targets)))
+    readings = table.numbers(table.names(columns) if columns else None, [*targets, *exclude])
+    seconds = _sample_seconds(table) if max_delay > 0 else None
+    positions = _positions(table, seconds, max_delay)
+    X, Y = _placed(readings, positions), _placed(lab, positions)
+    tags, targets = list(readings), list(lab)
+    found = fit_sensor(X, Y, tags=tags, targets=targets, max_delay=max_delay, **settings)
+    if len(found.rows) < len(lab):
+        tell(f"Used the {len(found.rows):,} of {len(lab):,} rows with lab values and readings.")
+    model, search = found.model.without_unused_tags(), settings.get("search")
+    training = {
+        "file": table.source,
+        "rows": len(found.rows),
+        "sample_seconds": seconds,
+        "search": search and asdict(search),
+        "seed": settings.get("seed", 0),
+    }
+    rows = _placed(readings[model.tags], positions)
+    if storable := rows.size <= MOST_STORED_CELLS:
+        training["lab"] = to_plain(Y)
+    else:
+        tell(f"The model file leaves out the training rows, which hold {rows.size:,} values.")
+    saved = SavedModel(
+        kind="sensor", columns=model.tags, units=table.units_of([*model.tags, *targets]),
+        training=training, model=to_plain(model), rows=rows if storable else None,
+    )  # fmt: skip
+    known = lab.iloc[np.searchsorted(positions, found.rows)]
+    predicted = pd.DataFrame(found.held_out, known.index, known.columns)
+    return FittedSensor(
+        saved,
+        model,
+        _term_table(found, X, Y, searched=search is not None),
+        pd.concat({"lab": known, "predicted": predicted}, axis=1),
+        pd.DataFrame(found.frequency, index=tags) if search else None,
+    )
+
+
+def score(saved: SavedModel, table: Table) -> pd.DataFrame:
+    """Each target's estimate and interval, and whether the row lies within the model."""
+    model = saved.unpack(SensorModel)
+    seconds = saved.training.get("sample_seconds") if model.max_delay else None
+    if seconds and (actual := _sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
+        raise ValueError(
+            f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
+            f"are {actual:g} s apart"
+        )
+    positions = _positions(table, seconds, model.max_delay)
+    found = model.predict(_placed(table.numbers(model.tags), positions))
+    parts = {"predicted": found.value, "low": found.low, "high": found.high}
+    columns = {
+        f"{target}_{name}": values[positions, number]
+        for number, target in enumerate(model.targets)
+        for name, values in parts.items()
+    }
+    return pd.DataFrame(columns | {"reliable": found.reliable[positions]})
+
+
+def training_rows(saved: SavedModel) -> tuple[Array, Array]:
+    """The readings (by `saved.columns`) and lab values, in time order, with NaN where missing."""
+    if saved.rows is None or "lab" not in saved.training:
+        raise ValueError("this sensor was saved without its training rows")
+    return saved.rows, np.array(saved.training["lab"], dtype=float)
+
+
+def equation(fitted: FittedSensor) -> pd.DataFrame:
+    """The terms, and then each target's intercept."""
+    model = fitted.model
+    intercepts = {"target": model.targets, "tag": "(intercept)", "coefficient": model.pls.intercept}
+    table = pd.concat([fitted.terms, pd.DataFrame(intercepts)], ignore_index=True)
+    return table.astype({"delay": "Int64"})
+
+
+def finding(fitted: FittedSensor) -> str:
+    """What an engineer needs to know first."""
+    model = fitted.model
+    scores = "; ".join(
+        f"{target} with r² {r2:.3f} and RMSE {rmse:.4g}"
+        for target, r2, rmse in zip(model.targets, model.r2, model.rmse, strict=True)
+    )
+    text = (
+        f"On held-out rows the sensor predicts {scores}. It uses {len(model.term_tags):,} term(s) "
+        f"and {model.pls.n_components} component(s)."
+    )
+    if useless := [name for name, r2 in zip(model.targets, model.r2, strict=True) if r2 < 0.05]:
+        return f"{text} For {listing(useless)} that is about as good as the mean: do not use it."
+    against = (fitted.terms["coefficient"] * fitted.terms["correlation"] < 0).sum()
+    if against:
+        text += f" {against:,} coefficient(s) oppose their tag's correlation with the lab value."
+    return text
+
+
+def _term_table(found: SensorFit, X: Array, Y: Array, searched: bool) -> pd.DataFrame:
+    """One row for each term and target."""
+    model, pls = found.model, found.model.pls
+    terms = delayed(model.prepare(X), found.rows, model.term_tags, model.term_delays)
+    terms = (fill_with_means(terms) - pls.x_mean) / pls.x_scale
+    lab = (Y[found.rows] - pls.y_mean) / pls.y_scale
+    frames = []
+    for number, target in enumerate(model.targets):
+        columns = {
+            "target": target,
+            "tag": np.array(model.tags)[model.term_tags],
+            "delay": model.term_delays,
+            "coefficient": pls.coefficients[:, number],
+            "standardised": pls.coefficients[:, number] * pls.x_scale / pls.y_scale[number],
+            "correlation": lab[:, number] @ terms / (len(lab) - 1),
+            "vip": pls.vip,
+        }
+        if searched:
+            columns["chosen"] = found.frequency[model.term_tags, model.term_delays]
+        frames.append(pd.DataFrame(columns))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _sample_seconds(table: Table) -> float | None:
+    if table.times is None or len(table.times) < 2:
+        return None
+    return float(np.median(_steps(table.times)))
+
+
+def _steps(times: pd.DatetimeIndex) -> Array:
+    return (times[1:] - times[:-1]).total_seconds().to_numpy()
+
+
+def _positions(table: Table, seconds: float | None, max_delay: int) -> Array:
+    """Each row's sample number, so that no delay reaches across a gap in the timestamps."""
+    if seconds is None or table.times is None:
+        return np.arange(len(table.frame))
+    steps = np.minimum(_steps(table.times) / (seconds or np.inf), max_delay + 1)
+    whole = np.maximum(np.rint(steps), 1)
+    if (uneven := np.abs(steps - whole) > JITTER).any():
+        raise ValueError(
+            f"delays need evenly spaced rows, but {table.times[uneven.argmax() + 1]} in "
+            f"{table.source} is off the usual step of {seconds:g} s"
+        )
+    return np.r_[0, np.cumsum(whole)].astype(int)
+
+
+def _placed(frame: pd.DataFrame, positions: Array) -> Array:
+    values = np.full((positions[-1] + 1, frame.shape[1]), np.nan)
+    values[positions] = frame.to_numpy()
+    return values

@@ -1,0 +1,112 @@
+"""The report on a soft sensor: how well it predicts, and what it rests on."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from latentloop.models.sensors.model import SensorModel
+from latentloop.views.charts.theme import BLUE, GREY, GRID, INK, LIGHT, MOST_POINTS, figure, line
+from latentloop.views.page import Section
+
+
+def sensor_sections(
+    model: SensorModel,
+    terms: pd.DataFrame,
+    held_out: pd.DataFrame,
+    frequency: pd.DataFrame | None,
+    units: Mapping[str, str],
+) -> list[Section]:
+    sections = []
+    for number, target in enumerate(model.targets):
+        label = f"{target} ({units[target]})" if target in units else target
+        lab, predicted = held_out["lab"][target], held_out["predicted"][target]
+        own = terms[terms["target"] == target].drop(columns="target")
+        accuracy = (
+            "Each prediction comes from a fit, and any search, that did not see its row. Near the "
+            f"centre of the data, a {model.confidence:.0%} prediction interval is "
+            f"±{model.quantile * model.error_sd[number]:.3g}."
+        )
+        meaning = (
+            f"{target} = {model.pls.intercept[number]:.6g} + the sum of coefficient × tag, in the "
+            f"table's units{' after each row is centred and scaled' if model.snv else ''}. A "
+            "standardised coefficient is in standard deviations. VIP above 1 marks a term of more "
+            "than average importance."
+        )
+        ranked = own.sort_values("vip", ascending=False, kind="stable")
+        sections += [
+            Section(
+                f"Predictions of {target}",
+                [accuracy, _trend(lab, predicted, label), parity(lab, predicted, label)],
+            ),
+            Section(
+                f"Coefficients for {target}",
+                [
+                    meaning,
+                    _coefficients(own),
+                    ranked if model.max_delay else ranked.drop(columns="delay"),
+                ],
+            ),
+        ]
+    if frequency is not None:
+        sections.append(_choices(model, frequency))
+    return sections
+
+
+def parity(lab: pd.Series, predicted: pd.Series, label: str) -> go.Figure:
+    chart = figure(f"Measured {label}", f"Predicted {label}", height=400)
+    ends = [lab.min(), lab.max()]
+    chart.add_trace(line(ends, ends, "Perfect", GREY, "dash"))
+    chart.add_trace(dots(lab, predicted, "Held-out rows"))
+    return chart
+
+
+def dots(x: pd.Series, y: pd.Series, name: str, colour: str = BLUE, **marker: object) -> go.Scatter:
+    """An even sample of the rows as markers, which name their row under the pointer."""
+    shown = slice(None, None, len(x) // MOST_POINTS + 1)
+    return go.Scatter(
+        x=x.to_numpy()[shown], y=y.to_numpy()[shown], text=x.index[shown].astype(str).tolist(),
+        name=name, mode="markers", marker={"color": colour, "size": 6, "opacity": 0.7} | marker,
+    )  # fmt: skip
+
+
+def _trend(lab: pd.Series, predicted: pd.Series, label: str) -> go.Figure:
+    named = pd.api.types.is_string_dtype(lab.index)
+    along = np.arange(1, len(lab) + 1) if named else lab.index
+    chart = figure("row" if named else str(lab.index.name or ""), label)
+    chart.add_traces([line(along, lab, "Lab", LIGHT), line(along, predicted, "Sensor")])
+    return chart
+
+
+def _names(tags: "pd.Series[str]", delays: "pd.Series[int]") -> list[str]:
+    if not delays.any():
+        return list(tags)
+    return [f"{tag}[−{delay}]" for tag, delay in zip(tags, delays, strict=True)]
+
+
+def _coefficients(terms: pd.DataFrame) -> go.Figure:
+    chart = figure("", "Standardised coefficient")
+    names = _names(terms["tag"], terms["delay"])
+    colours = np.where(terms["standardised"] < 0, GREY, BLUE).tolist()
+    chart.add_bar(x=names, y=terms["standardised"], marker={"color": colours, "line_width": 0})
+    chart.update_xaxes(type="category", nticks=40)
+    return chart.update_yaxes(zeroline=True, zerolinecolor=INK, zerolinewidth=1)
+
+
+def _choices(model: SensorModel, frequency: pd.DataFrame) -> Section:
+    note = (
+        "The share of restarts that chose each candidate. One that is seldom chosen has stand-ins "
+        "or was chosen by chance, so read little into its coefficient."
+    )
+    if frequency.shape[1] == 1:
+        chart = figure("", "Share of restarts")
+        chart.add_bar(x=list(frequency.index), y=frequency[0], marker={"line_width": 0})
+        chart.update_xaxes(type="category", nticks=40)
+        return Section("How often each tag was chosen", [note, chart])
+    chart = figure("Delay (rows)", "", height=min(160 + 24 * len(frequency), 900))
+    shades = {"zmin": 0, "zmax": 1, "colorscale": [[0, GRID], [1, BLUE]], "ygap": 2}
+    chart.add_heatmap(z=frequency.to_numpy(), y=list(frequency.index), **shades)
+    chart.update_yaxes(type="category", autorange="reversed")
+    windows = pd.DataFrame(model.windows, columns=["tag", "from delay", "to delay"])
+    return Section("Delay windows", [windows, note, chart])
