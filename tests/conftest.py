@@ -7,6 +7,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from latentloop.cli import main
+from tests.brokers import Mosquitto
 
 DATA = Path(os.environ.get("LATENTLOOP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -33,6 +34,12 @@ def data():
     if not DATA.is_dir():
         pytest.skip("no reference data; point LATENTLOOP_DATA at it")
     return DATA.resolve()
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        yield broker
 
 
 @dataclass

@@ -3,9 +3,19 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
+
+from msgspec import Meta, Struct
 
 from latentloop.bus.messages import Message, Role
+
+
+Step = Annotated[int, Meta(ge=0, le=10**9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A table of a file that users write, in which a mistyped key is an error."""
 
 
 class Service(Protocol):

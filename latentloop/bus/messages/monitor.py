@@ -52,7 +52,10 @@ class Health(Message, kw_only=True):
 
 
 class Verdict(Message, kw_only=True):
-    """The one verdict on a batch. The statistics are those of `limit`, the one it does worst on."""
+    """The one verdict on a batch. It has the features `x`.
+
+    The statistics are those of `limit`, the one that the batch does worst on.
+    """
 
     batch: Count
     name: str = ""
@@ -67,6 +70,7 @@ class Verdict(Message, kw_only=True):
     threshold: float | None = None
     t2: float | None = None
     spe: float | None = None
+    x: Tags = {}
     score: Tags = {}
     contribution: Tags = {}
 

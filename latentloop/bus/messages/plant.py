@@ -40,11 +40,15 @@ class Measurement(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True)
 
 
 class Feature(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    """A property of a batch: the mean of the measurement `mean_of`, or else its own analysis."""
+    """A property of a batch: the mean of the measurement `mean_of`, or else its own analysis.
+
+    Where a unit has no actuators, a repair is advised in the features that are not `fixed`.
+    """
 
     name: Name
     unit: str = ""
     mean_of: str | None = None
+    fixed: bool = False
 
 
 class Constraint(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):

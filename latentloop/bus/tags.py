@@ -1,0 +1,43 @@
+"""Between messages' tags and the services' arrays, in which a missing value is NaN."""
+
+from collections.abc import Sequence
+from math import isfinite
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latentloop.bus.messages import Tags, Unit
+
+Floats = NDArray[np.float64]
+
+# No instrument reads this high, and the squares of larger values overflow.
+LARGEST_READING = 1e100
+
+
+def to_array(tags: Tags, names: Sequence[str]) -> Floats:
+    values = [tags.get(name) for name in names]
+    return np.array(
+        [np.nan if value is None or abs(value) > LARGEST_READING else value for value in values]
+    )
+
+
+def to_tags(names: Sequence[str], values: Floats) -> Tags:
+    pairs = zip(names, values.tolist(), strict=True)
+    return {name: value if isfinite(value) else None for name, value in pairs}
+
+
+def constraint_rows(unit: Unit) -> tuple[Floats, Floats, Floats]:
+    """The unit's constraints as `(rows, low, high)`, for `low <= rows @ u <= high`."""
+    names, constraints = unit.actuator_names, unit.constraints
+    rows = np.array([[each.weights.get(name, 0.0) for name in names] for each in constraints])
+    return (
+        rows.reshape(len(constraints), len(names)),
+        np.array([constraint.low for constraint in constraints], dtype=float),
+        np.array([constraint.high for constraint in constraints], dtype=float),
+    )
+
+
+def equality_rows(unit: Unit) -> Floats:
+    """The combinations of the actuators that must never change."""
+    rows, low, high = constraint_rows(unit)
+    return rows[low == high]

@@ -1,0 +1,34 @@
+"""Plants by the name that a scenario gives them."""
+
+from collections.abc import Callable
+
+from numpy.random import Generator
+
+from latentloop.simulator.plant import Plant
+from latentloop.simulator.plants.column import Column, wood_berry
+from latentloop.simulator.plants.linear import described_plant
+from latentloop.simulator.plants.pellets import PelletLine
+from latentloop.simulator.plants.wine import WineBlend
+from latentloop.simulator.settings import PlantSettings
+
+PlantFactory = Callable[[PlantSettings, Generator], Plant]
+
+PLANTS: dict[str, PlantFactory] = {
+    "column": Column,
+    "matrix": described_plant,
+    "pellets": PelletLine,
+    "wine": WineBlend,
+    "wood-berry": wood_berry,
+}
+
+
+def build_plant(settings: PlantSettings, random: Generator) -> Plant:
+    if settings.kind not in PLANTS:
+        raise ValueError(f"no plant is called {settings.kind!r}; there are {', '.join(PLANTS)}")
+    described = settings.matrix or settings.actuators or settings.measurements or settings.noise_sd
+    if settings.kind != "matrix" and (described or settings.sample_time != 1):
+        raise ValueError(
+            f"the plant {settings.kind!r} has its own sample time, tags and dynamics; "
+            'use kind = "matrix" to describe another'
+        )
+    return PLANTS[settings.kind](settings, random)

@@ -1,0 +1,115 @@
+"""Linear plants: any python-control system, or a transfer matrix with dead times."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from latentloop.bus.messages import Actuator, Measurement, Unit
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.transfer import Element, TransferMatrix
+from latentloop.models.plain import Array
+from latentloop.models.running import ModelRun
+from latentloop.simulator.plant import Plant
+from latentloop.simulator.settings import PlantSettings, Uncertainty
+
+MAX_DELAY_SAMPLES = 500
+
+
+class LinearPlant(Plant):
+    """A python-control `system` in deviations from the actuators' nominal values.
+
+    Its inputs are the actuators and then the loads that `description.upsets` names.
+    """
+
+    def __init__(self, system: Any, description: Unit, noise_sd: ArrayLike = 0.0) -> None:
+        inputs = len(description.actuators) + len(description.upsets)
+        outputs = len(description.measurements)
+        if (system.ninputs, system.noutputs) != (inputs, outputs):
+            raise ValueError(
+                f"the system has {system.ninputs} inputs and {system.noutputs} outputs, "
+                f"but the unit describes {inputs} and {outputs}"
+            )
+        self.system = system
+        self.description = description
+        self.noise_sd = np.broadcast_to(np.asarray(noise_sd, dtype=float), outputs)
+        self.outputs = np.zeros(outputs)
+        self._nominal = np.array([actuator.nominal for actuator in description.actuators])
+        self._run = ModelRun.at_rest(DynamicModel.from_control(system, description.sample_time))
+
+    def step(self, u: Array, loads: Array) -> Array:
+        self.outputs = self._run.step(np.concatenate((u - self._nominal, loads)))
+        return self.outputs
+
+
+def control_plant(
+    system: Any,
+    sample_time: float = 1.0,
+    u_min: float = -4.0,
+    u_max: float = 4.0,
+    du_max: float | None = None,
+    noise_sd: ArrayLike = 0.0,
+) -> LinearPlant:
+    """A plant from a python-control system, whose signal names become the tags."""
+    actuators = [
+        Actuator(name=name, low=u_min, high=u_max, max_move=du_max) for name in system.input_labels
+    ]
+    measurements = [Measurement(name=name) for name in system.output_labels]
+    unit = Unit(sample_time=sample_time, actuators=actuators, measurements=measurements)
+    return LinearPlant(system, unit, noise_sd)
+
+
+def described_plant(settings: PlantSettings, random: Generator) -> LinearPlant:
+    """The transfer matrix that a scenario file spells out."""
+    rows, columns = len(settings.measurements), len(settings.actuators)
+    if not rows * columns or [len(row) for row in settings.matrix] != [columns] * rows:
+        raise ValueError(
+            f"plant.matrix needs a row for each of the {rows} measurements "
+            f"and an entry in it for each of the {columns} actuators"
+        )
+    longest = max(entry.delay for row in settings.matrix for entry in row) / settings.sample_time
+    if longest > MAX_DELAY_SAMPLES:
+        raise ValueError(f"a dead time may be {MAX_DELAY_SAMPLES} samples, not {longest:g}")
+    if len(settings.noise_sd) not in (0, rows):
+        raise ValueError(f"plant.noise_sd needs an entry for each of the {rows} measurements")
+    unit = Unit(
+        title="Transfer matrix",
+        sample_time=settings.sample_time,
+        time_unit=settings.time_unit,
+        actuators=settings.actuators,
+        measurements=settings.measurements,
+        upsets=[measurement.name for measurement in settings.measurements],
+    )
+    matrix = [[Element(**asdict(entry)) for entry in row] for row in settings.matrix]
+    loads = [[Element(float(i == j)) for j in range(rows)] for i in range(rows)]
+    system = exact_system(perturbed(matrix, settings.uncertainty, random), loads, unit)
+    return LinearPlant(system, unit, settings.noise_sd or 0.0)
+
+
+def exact_system(matrix: TransferMatrix, loads: TransferMatrix, unit: Unit) -> Any:
+    """A discrete python-control system whose dead times are exact, as states."""
+    rows = [[*row, *load] for row, load in zip(matrix, loads, strict=True)]
+    return DynamicModel.from_elements(rows, unit.sample_time).to_control()
+
+
+def perturbed(
+    matrix: TransferMatrix, uncertainty: Uncertainty, random: Generator
+) -> TransferMatrix:
+    def off(value: float, share: float) -> float:
+        return value * (1 + share * random.uniform(-1, 1))
+
+    return [
+        [
+            replace(
+                element,
+                gain=off(element.gain, uncertainty.gain),
+                lags=tuple(off(lag, uncertainty.lag) for lag in element.lags),
+                delay=off(element.delay, uncertainty.delay),
+            )
+            for element in row
+        ]
+        for row in matrix
+    ]

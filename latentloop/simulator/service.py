@@ -1,0 +1,168 @@
+"""A simulated unit as a service: commands in; samples, batches and lab grades out."""
+
+import math
+import time
+from array import array
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import simpy
+from msgspec.structs import replace
+
+from latentloop.bus.messages import Command, Message, Operate, Request, Role, Sample
+from latentloop.bus.tags import to_tags
+from latentloop.models.plain import Array
+from latentloop.simulator.batches import BatchTruth, Collector, Laboratory
+from latentloop.simulator.disturbances import Disturbances, position
+from latentloop.simulator.plants.catalogue import PlantFactory, build_plant
+from latentloop.simulator.settings import PlantSettings
+
+
+@dataclass
+class Truth:
+    """What really happened. It goes to the scoring of a run and never onto the bus."""
+
+    outputs: "array[float]" = field(default_factory=lambda: array("d"))
+    batches: list[BatchTruth] = field(default_factory=list)
+    operations: list[tuple[int, Operate]] = field(default_factory=list)
+
+
+class Simulator:
+    """Runs a plant under simpy, whose time counts samples, for `samples` steps after sample 0."""
+
+    role: Role = "plant"
+
+    def __init__(
+        self,
+        settings: PlantSettings,
+        samples: int | None,
+        seed: int,
+        lockstep: bool = True,
+        truth: Truth | None = None,
+        make_plant: PlantFactory = build_plant,
+    ) -> None:
+        # Separate streams give every controller the same lots, noise and lab errors.
+        lots, noise, lab = np.random.default_rng(seed).spawn(3)
+        self.plant = make_plant(settings, lots)
+        described = self.plant.description
+        size = described.batch_samples if settings.batch_samples is None else settings.batch_samples
+        size = size if self.plant.limits else 0
+        self.unit = replace(
+            described,
+            simulated=1,
+            clock="lockstep" if lockstep else "paced",
+            batch_samples=size,
+            features=described.features if size else [],
+            limits=[limit.name for limit in self.plant.limits] if size else [],
+        )
+        self.step = -1
+        self._last_step = math.inf if samples is None else samples
+        self._settings = settings
+        self._truth = truth
+        self._outbox: list[Message] = [self.unit]
+        self._environment = simpy.Environment()
+        self._disturbances = Disturbances(self._environment, self.plant, settings, self._emit)
+        self._lab = Laboratory(self._environment, self.plant, settings.lab, lab, self._emit)
+        self._collector = Collector(self.plant, size) if size else None
+        self._noise = self._sensor_noise(noise)
+        self._actuators = self.unit.actuators
+        self._inputs, self._outputs = self.unit.actuator_names, self.unit.measurement_names
+        self._u = [float(actuator.nominal) for actuator in self._actuators]
+        self._nominal = np.array(self._u)
+        self._demanded = dict(zip(self._inputs, self._u, strict=True))
+        self._commanded_step = -1
+        self._sample = Sample()
+        self._environment.process(self._run())
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self._last_step
+
+    def tick(self) -> Sequence[Message]:
+        """Advance to the next sample. It comes last, after the batches and grades of its step."""
+        self.step += 1
+        environment = self._environment
+        while environment.peek() <= self.step:
+            environment.step()
+        messages, self._outbox = self._outbox, []
+        for message in messages:
+            message.step = self.step
+        messages.append(self._sample)
+        return messages
+
+    def handle(self, message: Message) -> Sequence[Message]:
+        if isinstance(message, Command):
+            self._accept(message)
+        elif isinstance(message, Request):
+            self._lab.request(message.batch)
+        elif isinstance(message, Operate):
+            self._disturbances.operate(message)
+            if self._truth is not None:
+                self._truth.operations.append((self.step, message))
+        return ()
+
+    def _accept(self, command: Command) -> None:
+        timely = self._commanded_step < command.step <= self.step <= command.expires_step
+        if not timely or (command.expires_ts and command.expires_ts < time.time() * 1000):
+            return
+        if not command.u.keys() <= self._demanded.keys():
+            position(min(command.u.keys() - self._demanded.keys()), self._inputs, "actuator")
+        self._commanded_step = command.step
+        for name, value in command.u.items():
+            if value is not None:
+                self._demanded[name] = value
+
+    def _run(self) -> Generator[Any, Any, None]:
+        self._measure(self.plant.outputs)
+        while True:
+            yield self._environment.timeout(1)
+            self._move_actuators()
+            u = np.array(self._u)
+            if self._settings.drifts:
+                u = self._nominal + self._disturbances.effectiveness * (u - self._nominal)
+            outputs = self.plant.step(u, self._disturbances.loads)
+            measured = self._measure(outputs)
+            if self._collector and self._collector.add(outputs, measured):
+                self._finish_batch(self._collector)
+
+    def _move_actuators(self) -> None:
+        moved = []
+        for actuator, now, wanted in zip(
+            self._actuators, self._u, self._demanded.values(), strict=True
+        ):
+            reach = actuator.max_move or math.inf
+            moved.append(min(max(wanted, actuator.low, now - reach), actuator.high, now + reach))
+        self._u = moved
+
+    def _measure(self, outputs: Array) -> Array:
+        measured = outputs + next(self._noise)
+        self._sample = Sample(
+            step=self.step,
+            time=self.step * self.unit.sample_time,
+            u=dict(zip(self._inputs, self._u, strict=True)),
+            y=to_tags(self._outputs, measured),
+        )
+        if self._truth is not None:
+            self._truth.outputs.extend(outputs.tolist())
+        return measured
+
+    def _sensor_noise(self, random: np.random.Generator) -> Iterator[Array]:
+        sd, until = self._settings.noise * self.plant.noise_sd, self._settings.noise_until
+        while True:
+            block = sd * random.standard_normal((1024, len(sd)))
+            if until is not None:
+                block[max(until - self.step, 0) :] = 0
+            yield from block
+
+    def _finish_batch(self, collector: Collector) -> None:
+        recipes = self._disturbances.recipe, self._disturbances.announced_recipe
+        batch, truth = collector.finish(self.step, *recipes)
+        self._emit(batch)
+        self._lab.receive(truth)
+        if self._truth is not None:
+            self._truth.batches.append(truth)
+
+    def _emit(self, message: Message) -> None:
+        self._outbox.append(message)

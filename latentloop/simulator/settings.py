@@ -1,0 +1,95 @@
+"""The `[plant]` table of a scenario. Every `at`, `until`, `over` and `delay` counts samples."""
+
+from itertools import chain
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from latentloop.bus.messages import Actuator, Measurement
+from latentloop.bus.service import Settings, Share, Step
+
+Spread = Annotated[float, Meta(ge=0, lt=1)]
+Size = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class LabSettings(Settings, kw_only=True):
+    """The lab grades `share` of the batches, and any that the monitor asks for, `delay` late."""
+
+    delay: Step = 60
+    share: Share = 0.8
+
+
+class Upset(Settings, kw_only=True):
+    """One of the plant's loads goes to `size`, in a step or a ramp `over` samples."""
+
+    name: str
+    at: Step
+    size: Annotated[float, Meta(ge=-1e6, le=1e6)] = 1.0
+    over: Step = 0
+    until: Step | None = None
+
+
+class Drift(Settings, kw_only=True):
+    """An actuator's effect on the plant changes to `factor` times what it was at the start."""
+
+    actuator: str
+    at: Step
+    factor: Annotated[float, Meta(ge=-100, le=100)]
+    over: Step = 0
+
+
+class RecipeChange(Settings, kw_only=True):
+    name: str
+    at: Step
+    announced: bool = True
+
+
+class Uncertainty(Settings, kw_only=True):
+    """Each gain, lag and dead time of a transfer matrix is off by up to this share, by seed."""
+
+    gain: Spread = 0.0
+    lag: Spread = 0.0
+    delay: Spread = 0.0
+
+
+class MatrixEntry(Settings, kw_only=True):
+    """gain · Π(lead s + 1) / Π(lag s + 1) · exp(-delay s), with times in the plant's time unit.
+
+    `numerator` and `denominator` are further polynomials in s, highest power first.
+    """
+
+    gain: float
+    lags: tuple[float, ...] = ()
+    leads: tuple[float, ...] = ()
+    delay: float = 0.0
+    numerator: tuple[float, ...] = ()
+    denominator: tuple[float, ...] = ()
+
+
+class PlantSettings(Settings, kw_only=True):
+    """`noise` scales the plant's own sensor noise, which stops at `noise_until`.
+
+    The kind `matrix` is described here: `matrix` has a row for each of `measurements` and a column
+    for each of `actuators`, and `noise_sd` an entry for each row. Its upsets add to a measurement.
+    """
+
+    kind: str
+    noise: Size = 1.0
+    noise_until: Step | None = None
+    batch_samples: Step | None = None
+    lab: LabSettings = field(default_factory=LabSettings)
+    upsets: list[Upset] = []
+    drifts: list[Drift] = []
+    recipes: list[RecipeChange] = []
+    uncertainty: Uncertainty = field(default_factory=Uncertainty)
+    sample_time: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+    time_unit: str = "min"
+    actuators: list[Actuator] = []
+    measurements: list[Measurement] = []
+    noise_sd: list[Size] = []
+    matrix: list[list[MatrixEntry]] = []
+
+    @property
+    def first_disturbance(self) -> int | None:
+        starts = [[each.at for each in kind] for kind in (self.upsets, self.drifts, self.recipes)]
+        return min(chain(*starts), default=None)

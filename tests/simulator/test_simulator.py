@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from latentloop.bus.messages import Batch, Command, Lab, Operate, Rejected, Request
+from latentloop.simulator.service import Simulator, Truth
+from latentloop.simulator.settings import Drift, LabSettings, PlantSettings, Upset
+
+
+def column(samples=None, truth=None, **settings):
+    return Simulator(PlantSettings(kind="column", **settings), samples, seed=0, truth=truth)
+
+
+def command(simulator, **u):
+    simulator.handle(Command(step=simulator.step, expires_step=simulator.step, phase="watch", u=u))
+
+
+def ticks(simulator, count):
+    return [message for _ in range(count) for message in simulator.tick()]
+
+
+def test_the_column_follows_the_analytic_response_with_its_fractional_dead_time():
+    simulator = column(noise=0)
+    simulator.tick()
+    command(simulator, reboiler_heat=0.5)
+    side = [simulator.tick()[-1].y["side_purity"] for _ in range(100)]
+    since = np.maximum(np.arange(1, 101) - 1.02, 0)
+    assert side == pytest.approx(0.5 * 6.93 * (1 - np.exp(-since / 44.6)), abs=1e-9)
+
+
+def test_actuators_keep_their_rate_and_range_whatever_is_commanded():
+    simulator = column()
+    simulator.tick()
+    command(simulator, reflux=100.0)
+    moved = [simulator.tick()[-1].u["reflux"] for _ in range(10)]
+    assert moved == [0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4, 4]
+
+
+@pytest.mark.parametrize("late", [{"expires_step": 1}, {"expires_step": 9, "expires_ts": 1}])
+def test_an_expired_command_moves_nothing(late):
+    simulator = column()
+    ticks(simulator, 3)
+    simulator.handle(Command(step=0, phase="watch", u={"reflux": 1.0}, **late))
+    assert simulator.tick()[-1].u["reflux"] == 0
+
+
+def test_a_batch_is_the_mean_of_its_samples_and_its_grade_comes_late():
+    messages = ticks(column(lab=LabSettings(delay=25, share=1)), 70)
+    [batch], [grade] = ([m for m in messages if isinstance(m, kind)] for kind in (Batch, Lab))
+    top = [m.y["top_purity"] for m in messages if m.kind() == "sample"]
+    assert (batch.first_step, batch.step, grade.step, grade.good) == (1, 40, 65, 1)
+    assert batch.x["top_purity"] == pytest.approx(np.mean(top[1:41]))
+
+
+def test_the_lab_grades_a_skipped_batch_on_request_and_only_once():
+    simulator = column(lab=LabSettings(delay=5, share=0))
+    assert not [m for m in ticks(simulator, 90) if isinstance(m, Lab)]
+    simulator.handle(Request(batch=1))
+    simulator.handle(Request(batch=1))
+    assert [m.batch for m in ticks(simulator, 10) if isinstance(m, Lab)] == [1]
+
+
+def test_a_feed_upset_spoils_the_batches_until_it_ends():
+    truth = Truth()
+    ticks(column(truth=truth, upsets=[Upset(name="feed", at=80, until=320)]), 481)
+    good = [batch.good for batch in truth.batches]
+    assert all(good[:2] + good[-2:])
+    assert not any(good[3:8])
+
+
+def test_a_drift_scales_an_actuators_gain():
+    simulator = column(noise=0, drifts=[Drift(actuator="reflux", at=0, factor=2, over=10)])
+    simulator.tick()
+    command(simulator, reflux=0.5)
+    assert ticks(simulator, 600)[-1].y["top_purity"] == pytest.approx(4.09, abs=1e-4)
+
+
+def test_sensor_noise_has_its_size_and_stops_when_told():
+    messages = ticks(column(noise_until=1500, batch_samples=0), 1600)[1:]
+    top = np.array([message.y["top_purity"] for message in messages])
+    assert top[:1500].std() == pytest.approx(0.69, rel=0.06)
+    assert not top[1500:].any()
+
+
+def test_unknown_names_are_refused_with_the_known_ones():
+    with pytest.raises(ValueError, match="no upset 'fede'; it has feed"):
+        column(upsets=[Upset(name="fede", at=0)])
+    with pytest.raises(Rejected, match="no recipe"):
+        column().handle(Operate(action="recipe", name="B"))
