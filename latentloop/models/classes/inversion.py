@@ -11,6 +11,8 @@ from latentloop.models.classes.moves import Constraint, Freedom, Moves
 from latentloop.models.classes.program import conflict, shortest
 from latentloop.models.plain import Array
 
+_TRIAL_LENGTHS = np.geomspace(1e-3, 1, 40)
+
 
 @dataclass(frozen=True)
 class Path:
@@ -54,6 +56,12 @@ class Boundary:
     def point(self) -> Array:
         """`latent_point` in the user's units."""
         return self.model.pls.inverse_transform(self.latent_point)
+
+    @property
+    def direction(self) -> Array:
+        """The change along the latent normal that raises the response by one, in user's units."""
+        pls, normal = self.model.pls, self.latent_normal
+        return pls.loadings @ normal * pls.x_scale / (normal @ normal)
 
     @cached_property
     def q_null_space(self) -> Array:
@@ -99,7 +107,7 @@ class Boundary:
         model, pls = self.model, self.model.pls
         if in_plane:
             x = pls.inverse_transform(pls.transform(x))
-            direction = pls.loadings @ self.latent_normal * pls.x_scale
+            direction = self.direction
         else:
             direction = self.normal * pls.x_scale**2
         rise = (model.good.quantile(0.5) if to is None else to) - model.response(x)
@@ -120,6 +128,3 @@ class Boundary:
         if u is None:
             raise ValueError(f"No valid row meets all of: {'; '.join(conflict(limits))}.")
         return moves.result(u)[0]
-
-
-_TRIAL_LENGTHS = np.geomspace(1e-3, 1, 40)

@@ -113,6 +113,11 @@ class ClassModel:
         """False when held-out rows were told apart no better than by chance."""
         return self.validation is None or self.validation.chance < SIGNIFICANCE
 
+    @property
+    def explained_y(self) -> float:
+        """The share of the training labels' variance that the components explain."""
+        return float(self.pls.score_variances @ self.pls.y_loadings[0] ** 2)
+
     @cached_property
     def coefficients(self) -> Array:
         """The response's change for one of the user's units of each variable."""

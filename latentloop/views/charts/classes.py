@@ -1,0 +1,203 @@
+"""Charts of a class model, and the report that is made of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from latentloop.models.classes.inversion import Boundary
+from latentloop.models.classes.model import DEFECTIVE, GOOD, ClassModel
+from latentloop.models.plain import Array
+from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, add_limit, figure, line
+from latentloop.views.page import Section
+
+MOST_MARKS = 1500
+MOST_LINES = 100
+MOST_REPAIRS = 40
+MOST_VARIABLES = 20
+_CLASSES = ((True, "Good", BLUE, "circle"), (False, "Defective", ALARM, "x"))
+
+
+def class_sections(
+    model: ClassModel,
+    X: Array,
+    is_good: Array,
+    row_names: pd.Index,
+    score: Callable[[Array], pd.DataFrame],
+) -> list[Section]:
+    """A report on the training rows. `score` gives rows' verdicts, reasons and repairs."""
+    found = model.judge(X)
+    flagged = np.flatnonzero(found.verdict == DEFECTIVE)
+    shown = _some(flagged, MOST_REPAIRS)
+    scores = score(X[shown]).set_axis(row_names[shown])
+    repaired = scores.reindex(columns=[f"repaired {name}" for name in model.names or ()]).to_numpy()
+    mended = np.isfinite(repaired).all(axis=1)
+    before, after = X[shown][mended], repaired[mended]
+    grades = np.where(is_good, GOOD, DEFECTIVE)
+    counts = pd.crosstab(grades, found.verdict, rownames=["Graded"])
+    at_odds = np.flatnonzero(found.verdict == np.where(is_good, DEFECTIVE, GOOD))
+    at_odds = at_odds[np.abs(found.response[at_odds] - model.threshold).argsort()[::-1][:10]]
+    doubts = pd.DataFrame({"Graded": grades, "Probability of good": found.probability}, row_names)
+    verdicts: list[str | pd.DataFrame] = [counts.rename(columns="Judged {}".format)]
+    if len(at_odds):
+        verdicts += ["These disagree most with their grades, so check those.", doubts.iloc[at_odds]]
+    return [
+        Section("Threshold", [
+            f"Good rows' responses are fitted by a {model.good.kind} distribution, and defective "
+            f"ones' by a {model.defective.kind} one. The marks below the curves are the rows.",
+            densities(model, found.response, is_good),
+            "A higher threshold catches more defective rows and passes fewer good ones.",
+            trade_off(model),
+        ]),
+        Section("Verdicts on the training rows", verdicts),
+        Section("Latent map", [
+            "The box also limits the distance from this plane (SPE), which the map does not show."
+            + (" Boundary and box are drawn where the other components are zero."
+               if model.pls.n_components > 2 else ""),
+            latent_map(model, X, is_good, row_names, before, after),
+        ]),
+        Section("Repairs", [
+            f"The smallest change that makes a row good, for {len(shown)} of the "
+            f"{len(flagged):,} rows judged defective.",
+            scores[["probability", "reasons", "repair"]].rename(columns=str.capitalize),
+            parallel_coordinates(model, X, is_good, after),
+        ]),
+        Section("Variables", [
+            "Those with the largest effect on the response. The change along the normal raises "
+            "the response by one without leaving the model's plane.",
+            variables(model),
+        ]),
+    ]  # fmt: skip
+
+
+def densities(model: ClassModel, responses: Array, is_good: Array) -> go.Figure:
+    """Each class's fitted density over a rug of its rows, and the threshold."""
+    chart, grid = figure("Response", "Density"), _response_grid(model)
+    curves = {True: model.good.density(grid), False: model.defective.density(grid)}
+    peak = max(curve.max() for curve in curves.values())
+    for good, name, colour, symbol in _CLASSES:
+        dash = "solid" if good else "dash"
+        chart.add_trace(line(grid, curves[good], name, colour, dash, legendgroup=name))
+        rug = _some(responses[is_good == good], MOST_MARKS)
+        level = np.full(len(rug), -peak * (0.05 if good else 0.11))
+        marker = {"color": colour, "symbol": symbol, "size": 6, "opacity": 0.6}
+        chart.add_scatter(
+            x=rug, y=level, name=name, mode="markers", marker=marker, legendgroup=name,
+            showlegend=False,
+        )  # fmt: skip
+    return _with_threshold(chart, model)
+
+
+def trade_off(model: ClassModel) -> go.Figure:
+    """Sensitivity and specificity against the threshold."""
+    chart, grid = figure("Threshold", "Share of the class"), _response_grid(model)
+    chart.add_trace(line(grid, 1 - model.good.cdf(grid), "Sensitivity"))
+    chart.add_trace(line(grid, model.defective.cdf(grid), "Specificity", GREY, "dash"))
+    return _with_threshold(chart.update_yaxes(tickformat=".0%"), model)
+
+
+def latent_map(
+    model: ClassModel, X: Array, is_good: Array, row_names: pd.Index, before: Array, after: Array
+) -> go.Figure:
+    """The first two scores, with the boundary, the T² limit, and paths from `before` to `after`.
+
+    A model of one component has SPE as its second axis.
+    """
+    flat = model.pls.n_components == 1
+
+    def place(rows: Array) -> Array:
+        found = model.pls.diagnose(rows)
+        return np.column_stack([found.scores, found.spe])[:, :2]
+
+    chart = figure("Component 1", "SPE" if flat else "Component 2", height=480)
+    for good, name, colour, symbol in _CLASSES:
+        rows = _some(np.flatnonzero(is_good == good), MOST_MARKS)
+        x, y = place(X[rows]).T
+        marker = {"color": colour, "symbol": symbol, "size": 8 if len(X) < 200 else 5}
+        text = [str(row) for row in row_names[rows]]
+        chart.add_scatter(
+            x=x, y=y, name=name, mode="markers", marker=marker, text=text, opacity=0.7
+        )
+    reach = np.sqrt(model.t2_limit * model.pls.score_variances[:2])
+    normal = model.pls.y_loadings[0, :2]
+    foot = model.threshold * normal / (normal @ normal)
+    if flat:
+        add_limit(chart, model.spe_limit, "SPE limit")
+        height = [0, model.spe_limit]
+        box = np.array([-1, -1, np.nan, 1, 1]) * reach, [*height, np.nan, *height]
+        boundary = np.column_stack([np.repeat(foot, 2), height])
+    else:
+        turn = np.linspace(0, 2 * np.pi, 121)
+        box = reach[0] * np.cos(turn), reach[1] * np.sin(turn)
+        along = np.array([-normal[1], normal[0]])
+        boundary = foot + np.outer([-1.2, 1.2], along / np.linalg.norm(along / reach))
+    chart.add_trace(line(*box, f"T² limit, {model.confidence * 100:g}%", GREY, "dash"))
+    chart.add_trace(line(boundary[:, 0], boundary[:, 1], "Boundary", INK))
+    if len(after):
+        start, end = place(before), place(after)
+        x, y = np.stack([start, end, np.full(end.shape, np.nan)], axis=1).reshape(-1, 2).T
+        marker = {"symbol": "arrow", "angleref": "previous", "size": [0, 11, 0] * len(end)}
+        style = {"color": GREY, "width": 1}
+        chart.add_scatter(x=x, y=y, name="Repair", mode="lines+markers", line=style, marker=marker)
+    return chart
+
+
+def parallel_coordinates(model: ClassModel, X: Array, is_good: Array, repaired: Array) -> go.Figure:
+    """Each row as a line across the weightiest variables, each scaled to its training range."""
+    chosen = np.sort(_weightiest(model))
+    low, high = model.domain_lower[chosen], model.domain_upper[chosen]
+    chart = figure("", "Share of the training range", height=420)
+    groups = (X[is_good], "Good", LIGHT, "solid"), (X[~is_good], "Defective", ALARM, "dot")
+    for rows, name, colour, dash in (*groups, (repaired, "Repaired", BLUE, "solid")):
+        rows = _some(rows, MOST_LINES)[:, chosen]
+        gap = np.full((len(rows), 1), np.nan)
+        chart.add_scatter(
+            x=np.tile(np.arange(len(chosen) + 1), len(rows)),
+            y=np.hstack([(rows - low) / np.where(high > low, high - low, 1), gap]).ravel(),
+            customdata=np.hstack([rows, gap]).ravel(),
+            hovertemplate="%{customdata:.4g}",
+            name=name,
+            mode="lines",
+            line={"color": colour, "dash": dash, "width": 1},
+        )
+    names = [model.name_of(at) for at in chosen]
+    ends = [-0.2, len(chosen) - 0.8]
+    chart.update_xaxes(tickvals=np.arange(len(chosen)), ticktext=names, range=ends)
+    return chart.update_yaxes(tickformat=".0%")
+
+
+def variables(model: ClassModel) -> pd.DataFrame:
+    chosen = _weightiest(model)
+    columns = {
+        "Effect of one sd": model.coefficients * model.pls.x_scale,
+        "Effect of one unit": model.coefficients,
+        "Change along the normal": Boundary(model).direction,
+        "Good rows' mean": model.good_mean,
+        "Lowest": model.domain_lower,
+        "Highest": model.domain_upper,
+    }
+    names = pd.Index([model.name_of(at) for at in chosen], name="Variable")
+    return pd.DataFrame({heading: values[chosen] for heading, values in columns.items()}, names)
+
+
+def _weightiest(model: ClassModel) -> Array:
+    return (-np.abs(model.coefficients * model.pls.x_scale)).argsort()[:MOST_VARIABLES]
+
+
+def _some(rows: Array, most: int) -> Array:
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def _response_grid(model: ClassModel) -> Array:
+    ends = [
+        part.quantile(share) for part in (model.good, model.defective) for share in (1e-3, 0.999)
+    ]
+    return np.linspace(min(ends), max(ends), 400)
+
+
+def _with_threshold(chart: go.Figure, model: ClassModel) -> go.Figure:
+    text = f"Threshold {model.threshold:.4g}"
+    label = {"text": text, "textposition": "end", "textangle": 0, "yanchor": "bottom"}
+    style = {"color": INK, "dash": "dot", "width": 1}
+    return chart.add_vline(model.threshold, line=style, label=label)
