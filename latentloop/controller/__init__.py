@@ -1,1 +1,7 @@
-"""From verdicts to setpoints to moves."""
+"""From verdicts to setpoints to moves. A control law is any object with `step(y, setpoint)`."""
+
+from latentloop.controller.laws.mpc import MPC
+from latentloop.controller.laws.pi import PI
+from latentloop.controller.pilot import Context
+
+__all__ = ["MPC", "PI", "Context"]

@@ -1,0 +1,62 @@
+"""Drives plants under a progress bar, and shows how a run went."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from latentloop.bus.clock import Clock
+from latentloop.bus.mqtt import MqttBus
+from latentloop.bus.service import Bus
+from latentloop.scenarios.result import Result
+from latentloop.scenarios.runner import drive
+
+INTERRUPTED_STATUS = 130
+REFRESH_SECONDS = 0.2
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def drive_with_progress(
+    bus: Bus, clocks: Sequence[Clock], total: int, describe: Callable[[], str]
+) -> str:
+    """As `drive`. The bar follows the first clock, and a request to terminate acts as Ctrl-C."""
+    if isinstance(bus, MqttBus):
+        console.print(f"Publishing {bus.prefix}/# on {bus.client.address}")
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    due = 0.0
+
+    def show() -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + REFRESH_SECONDS
+            bar.update(task, completed=clocks[0].plant.step, description=describe(), refresh=True)
+
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Progress(*columns, console=console, auto_refresh=False) as bar:
+            task = bar.add_task(describe(), total=total)
+            problem = drive(bus, clocks, show)
+            bar.update(task, completed=clocks[0].plant.step)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    if isinstance(bus, MqttBus) and bus.malformed:
+        console.print(f"Ignored {bus.malformed} malformed messages.")
+    return problem
+
+
+def print_summary(result: Result) -> None:
+    table = Table("Metric", "Value", "Expected", box=None, pad_edge=False)
+    for name in dict.fromkeys([*result.metrics, *(check.metric for check in result.checks)]):
+        checks = [check for check in result.checks if check.metric == name]
+        expected = ", ".join(f"{c.wanted}: {'ok' if c.passed else 'FAILED'}" for c in checks)
+        value = f"{result.metrics[name]:.4g}" if name in result.metrics else "none"
+        style = None if all(check.passed for check in checks) else "bold red"
+        table.add_row(name, value, expected, style=style)
+    out = Console(markup=False, highlight=False, emoji=False)
+    out.print(f"{result.scenario.name}, seed {result.scenario.seed}. {result.outcome}\n")
+    out.print(table)

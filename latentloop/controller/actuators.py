@@ -1,0 +1,62 @@
+"""A unit's actuators as arrays, and the guard that every move passes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from latentloop.bus.messages import Unit
+from latentloop.bus.tags import constraint_rows, equality_rows
+from latentloop.controller.laws.limits import InputLimits
+from latentloop.models.plain import Array
+
+# The share of its range by which an actuator is excited, unless the unit says otherwise.
+DEFAULT_EXCITATION = 0.125
+_ROUNDING = 1e-9
+
+
+class Actuators:
+    def __init__(self, unit: Unit) -> None:
+        each = unit.actuators
+        self.names = unit.actuator_names
+        self.nominal = np.array([one.nominal for one in each], dtype=float)
+        self.low = np.array([one.low for one in each], dtype=float)
+        self.high = np.array([one.high for one in each], dtype=float)
+        self.rate = np.array([one.max_move or math.inf for one in each], dtype=float)
+        self.excitation = np.array(
+            [one.excitation or DEFAULT_EXCITATION * (one.high - one.low) for one in each]
+        )
+        self.constraints = constraint_rows(unit)
+        self.equalities = equality_rows(unit)
+        self._limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
+        self._ranges = list(
+            zip(*(a.tolist() for a in (self.low, self.high, self.rate)), strict=True)
+        )
+
+    def toward(self, goal: Array, present: Array) -> Array:
+        """One allowed move toward `goal`, in a straight line so that the constraints hold."""
+        inside = self._limits.nearest(goal, self.excitation)
+        return present if inside is None else self._limits.toward(inside, present)
+
+    def guard(self, wanted: Array, present: Array) -> tuple[Array, bool]:
+        """The move to make for a law's wish, and whether the wish broke a limit."""
+        if self._allows(wanted.tolist(), present.tolist()) and self._meets_constraints(wanted):
+            return wanted, False
+        if len(self.constraints[0]):
+            allowed = self.toward(wanted, present)
+        else:
+            allowed = self._limits.clip(wanted, present)
+        return allowed, bool((np.abs(allowed - wanted) > _ROUNDING * self.excitation).any())
+
+    def _allows(self, wanted: Sequence[float], present: Sequence[float]) -> bool:
+        return all(
+            low <= u <= high and abs(u - now) <= rate
+            for u, now, (low, high, rate) in zip(wanted, present, self._ranges, strict=True)
+        )
+
+    def _meets_constraints(self, u: Array) -> bool:
+        rows, low, high = self.constraints
+        if not len(rows):
+            return True
+        levels = rows @ u
+        return bool(((low - _ROUNDING <= levels) & (levels <= high + _ROUNDING)).all())

@@ -1,0 +1,38 @@
+"""The monitor's models, as the controller reads them from a `model` message."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from latentloop.bus.messages import Model, Rejected, Unit
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.plain import Array, from_plain
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    dynamics: DynamicModel | None = None
+    dynamics_revision: int = 0
+    classes: list[ClassModel] = field(default_factory=list)
+    feature_map: Array = field(default_factory=lambda: np.zeros(0))
+    provisional: bool = False
+
+    def updated(self, message: Model, unit: Unit) -> Self:
+        """Raises `Rejected` unless the models are whole and are of this unit's shape."""
+        inputs, outputs, features = len(unit.actuators), len(unit.measurements), len(unit.features)
+        try:
+            dynamics = self.dynamics
+            if message.dynamics and message.dynamics_revision != self.dynamics_revision:
+                dynamics = from_plain(message.dynamics, DynamicModel)
+            classes = [from_plain(plain, ClassModel) for plain in message.classes.values()]
+            feature_map = np.array(message.feature_map, dtype=float).reshape(features, outputs)
+            if dynamics is not None and dynamics.gain.shape != (outputs, inputs):
+                raise ValueError("its dynamics are of another shape than the unit")
+            if any(model.good_mean.shape != (features,) for model in classes):
+                raise ValueError("its class models are of other features than the unit's")
+        except (ValueError, TypeError, IndexError) as error:
+            raise Rejected(f"the model is not valid: {error}") from None
+        provisional = bool(message.provisional)
+        return type(self)(dynamics, message.dynamics_revision, classes, feature_map, provisional)

@@ -1,0 +1,150 @@
+"""Builds the control law, keeps it up to date, and checks what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentloop.bus.messages import Tags, Unit
+from latentloop.controller.actuators import Actuators
+from latentloop.controller.laws.mpc import MPC
+from latentloop.controller.laws.observer import MPCState
+from latentloop.controller.laws.pi import PI
+from latentloop.controller.settings import ControllerSettings
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.plain import Array
+
+
+class Law(Protocol):
+    def step(self, y: Array, setpoint: Array) -> ArrayLike:
+        """Take y[k] and return u[k], which acts until k+1. A NaN setpoint leaves an output free."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a control law is built from. `model` is None in a scenario with no experiment."""
+
+    unit: Unit
+    model: DynamicModel | None
+    u0: Array  # the input before the first step
+    u_min: Array
+    u_max: Array
+    du_max: Array
+
+    @property
+    def sample_time(self) -> float:
+        return self.unit.sample_time
+
+
+LawFactory = Callable[[Context], Law]
+
+
+class LawError(RuntimeError):
+    """A control law raised an error or returned something that is not an input."""
+
+
+class Pilot:
+    """The MPC follows the plant even while idle. Other laws are built when they are first needed."""
+
+    def __init__(
+        self,
+        unit: Unit,
+        actuators: Actuators,
+        settings: ControllerSettings,
+        factory: LawFactory | None,
+    ) -> None:
+        self.law: Any = None
+        self.model: DynamicModel | None = None
+        self._unit = unit
+        self._actuators = actuators
+        self._settings = settings
+        self._factory = factory
+        self._predictive = factory is None and settings.law == "mpc"
+        self._stuck = [False] * len(actuators.names)
+
+    @property
+    def ready(self) -> bool:
+        return self.model is not None or self._factory is not None or self._settings.law == "pi"
+
+    @property
+    def problem(self) -> str | None:
+        return self.law.problem if self._predictive and self.law else None
+
+    @property
+    def state(self) -> MPCState | None:
+        """Other laws have none to store: they start again from the input that they find."""
+        return self.law.state if self._predictive and self.law else None
+
+    @state.setter
+    def state(self, state: MPCState | None) -> None:
+        if state is not None and self._predictive:
+            self.law.state = state
+
+    def use(self, model: DynamicModel, u: Array) -> None:
+        self.model = model
+        if self._predictive and self.law:
+            self.law.set_model(model)
+        elif self._predictive:
+            self.law = self._build(u)
+        elif self._factory is None and self._settings.law != "pi":
+            self.law = None  # it is tuned afresh, from the input that it finds
+
+    def freeze(self, distrusted: Tags) -> None:
+        """Plan without the actuators that do not follow their commands."""
+        if not (self._predictive and self.law):
+            return
+        stuck = [bool(distrusted.get(name)) for name in self._actuators.names]
+        if stuck != self._stuck:
+            self._stuck = stuck
+            self.law.du_max = np.where(stuck, 0, self._actuators.rate)
+
+    def idle(self, y: Array, u: Array, applied: Array) -> None:
+        """Note a sample at which the input `u` was chosen without the law."""
+        if self._predictive and self.law:
+            self.law.observe(y, u, applied)
+        elif self._factory is None:
+            self.law = None
+
+    def step(self, y: Array, setpoint: Array, applied: Array) -> Array:
+        if self._predictive:
+            return self.law.step(y, setpoint, applied)
+        if self.law is None and self._factory is None:
+            self.law = self._build(applied)
+        try:
+            if self.law is None and self._factory is not None:
+                self.law = self._factory(self._context(applied))
+            answer = self.law.step(y.copy(), setpoint.copy())
+        except Exception as error:
+            raise LawError(f"the controller raised {type(error).__name__}: {error}") from error
+        return _checked(answer, len(applied))
+
+    def _context(self, u: Array) -> Context:
+        limits = self._actuators.low, self._actuators.high, self._actuators.rate
+        return Context(self._unit, self.model, u.copy(), *(limit.copy() for limit in limits))
+
+    def _build(self, u: Array) -> Law:
+        settings, actuators = self._settings, self._actuators
+        limits = actuators.low, actuators.high, actuators.rate
+        weights = settings.output_weights
+        if settings.law == "pi":
+            return PI(settings.gains, settings.integral_times, self._unit.sample_time, *limits, u)
+        if settings.law == "blt":
+            return PI.blt(self.model, *limits, u0=u)
+        if settings.law == "optimised-pi":
+            return PI.optimised(self.model, *limits, output_weights=weights, u0=u)
+        soft = np.array([(tag.low, tag.high) for tag in self._unit.measurements], dtype=float).T
+        return MPC(self.model, *limits, soft[0], soft[1], weights, actuators.constraints, u)
+
+
+def _checked(answer: Any, size: int) -> Array:
+    try:
+        u = np.array(answer, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        raise LawError(f"the controller returned {answer!r:.80}, not {size} numbers") from None
+    if u.shape != (size,):
+        raise LawError(f"the controller returned shape {u.shape}, not {size} numbers")
+    if not np.isfinite(u.sum()):
+        raise LawError(f"the controller returned {u.tolist()}, which is not finite")
+    return u

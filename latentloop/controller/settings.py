@@ -1,0 +1,75 @@
+"""The `[controller]` table of a scenario."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from latentloop.bus.messages import Rejected, Unit
+from latentloop.bus.service import Settings, Step
+
+
+class ExperimentSettings(Settings, kw_only=True):
+    """At most `samples` of excitation in stages of `stage_samples`, to identify the dynamics.
+
+    Then `learn_batches` are each made at other settings, so that some are good and some are not.
+    These spread `learn_spread` times as far as the actuators' `excitation`. `probe_samples` is the
+    length of the dither, `probe_size` times the excitation, that re-identifies a changed plant.
+    """
+
+    samples: Step = 2000
+    stage_samples: Annotated[int, Meta(ge=50)] = 1000
+    hold: Annotated[int, Meta(ge=1)] = 10
+    learn_batches: Step = 50
+    learn_spread: Annotated[float, Meta(gt=0, le=100)] = 1.0
+    probe_samples: Step = 800
+    probe_size: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
+class SetpointChange(Settings, kw_only=True):
+    """From the sample `at`, the named measurements have these setpoints. Others keep theirs."""
+
+    at: Step
+    y: dict[str, float]
+
+
+class CorrectionSettings(Settings, kw_only=True):
+    """`margin` is how many standard deviations of the next batch's surprise a repair allows for."""
+
+    enabled: bool = True
+    margin: Annotated[float, Meta(ge=0, le=10)] = 2.0
+
+
+class ControllerSettings(Settings, kw_only=True):
+    """The law `pi` takes `gains` and `integral_times`; the others tune themselves on the model.
+
+    `command` says whether to move the plant or only to advise. Unless it is set, only simulated
+    units are moved. Scheduled `setpoints` take over from corrections. `output_weights` say how
+    much one engineering unit of each measurement's error counts.
+    """
+
+    law: Literal["mpc", "pi", "blt", "optimised-pi"] = "mpc"
+    gains: list[float] = []
+    integral_times: list[float] = []
+    output_weights: list[float] | None = None
+    command: bool | None = None
+    experiment: ExperimentSettings = field(default_factory=ExperimentSettings)
+    correction: CorrectionSettings = field(default_factory=CorrectionSettings)
+    setpoints: list[SetpointChange] = []
+
+    def __post_init__(self) -> None:
+        if (self.law == "pi") != bool(self.gains) or len(self.gains) != len(self.integral_times):
+            raise ValueError(
+                'gains and as many integral_times go with law = "pi", and only with it'
+            )
+
+    def check(self, unit: Unit) -> None:
+        """Refuse settings that were written for another unit."""
+        inputs, outputs = len(unit.actuators), unit.measurement_names
+        if unknown := {name for change in self.setpoints for name in change.y} - set(outputs):
+            raise Rejected(
+                f"a setpoint names {min(unknown)!r}, but the measurements are {', '.join(outputs)}"
+            )
+        if self.gains and not len(self.gains) == inputs <= len(outputs):
+            raise Rejected(f"PI needs a gain and a measurement for each of the {inputs} actuators")
+        if self.output_weights is not None and len(self.output_weights) != len(outputs):
+            raise Rejected(f"output_weights needs one for each of the {len(outputs)} measurements")

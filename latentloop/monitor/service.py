@@ -1,0 +1,114 @@
+"""The monitor as a service: a unit's stream in; models, health and verdicts out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from latentloop.bus.messages import Batch, Command, Lab, Message, Model, Phase, Role, Sample, Unit
+from latentloop.bus.tags import to_array, to_tags
+from latentloop.models.history import History
+from latentloop.models.plain import to_plain
+from latentloop.monitor.health import HealthWatch
+from latentloop.monitor.identification import Identification
+from latentloop.monitor.jobs import BackgroundJobs, InlineJobs, Jobs
+from latentloop.monitor.quality import Quality
+from latentloop.monitor.settings import MonitorSettings
+from latentloop.monitor.tick import Tick
+
+
+@dataclass
+class MonitorState:
+    """All that the monitor knows of one unit. It is plain data, so it can be stored."""
+
+    unit: Unit
+    history: History
+    dynamics: Identification = field(default_factory=Identification)
+    health: HealthWatch = field(default_factory=HealthWatch)
+    quality: Quality = field(default_factory=Quality)
+    step: int = -1
+    phase: Phase | None = None
+    recipe: str = ""
+    batches: list[Batch] = field(default_factory=list)
+    grades: list[Lab] = field(default_factory=list)
+    published: tuple[int, int] = (0, 0)
+
+
+class Monitor:
+    """Pass `quality` to start from class models that were fitted earlier."""
+
+    role: Role = "monitor"
+
+    def __init__(self, settings: MonitorSettings, quality: Quality | None = None) -> None:
+        self.settings = settings
+        self.state: MonitorState | None = None
+        self._first_quality = quality or Quality()
+
+    def resume(self, state: MonitorState) -> None:
+        self.state = state
+        self._jobs: Jobs = InlineJobs() if state.unit.clock == "lockstep" else BackgroundJobs()
+        self._inputs, self._outputs = state.unit.actuator_names, state.unit.measurement_names
+
+    def handle(self, message: Message) -> Sequence[Message]:
+        state = self.state
+        if state is None:
+            if isinstance(message, Unit):
+                history = History(self.settings.window)
+                self.resume(MonitorState(message, history, quality=self._first_quality))
+        elif isinstance(message, Sample):
+            if message.step > state.step:
+                return self._answer(state, message)
+        elif isinstance(message, Command):
+            state.phase = message.phase
+        elif isinstance(message, Batch):
+            state.batches.append(message)
+            state.recipe = message.recipe
+        elif isinstance(message, Lab):
+            state.grades.append(message)
+        return ()
+
+    def _answer(self, state: MonitorState, sample: Sample) -> list[Message]:
+        tick = self._begin(state, sample)
+        expected = state.dynamics.update(tick, self.settings.dynamics)
+        health = state.health.update(tick, self.settings.health, state.dynamics, expected)
+        state.quality.update(tick, self.settings.quality)
+        revisions = state.dynamics.revision, state.quality.revision
+        # The model goes first, so that whoever reads a verdict has the model that gave it.
+        messages = [] if revisions == state.published else [self._model(state)]
+        state.published = revisions
+        messages += [*tick.messages, health]
+        for message in messages:
+            message.step = sample.step
+        return messages
+
+    def _begin(self, state: MonitorState, sample: Sample) -> Tick:
+        u, y = to_array(sample.u, self._inputs), to_array(sample.y, self._outputs)
+        row = np.concatenate((u, y))
+        # Samples that never came stay in the history as gaps, so that its rows keep their times.
+        missed = sample.step - state.step - 1 if state.step >= 0 else 0
+        for _ in range(min(missed, state.history.capacity)):
+            state.history.add(np.full(len(row), np.nan))
+        state.history.add(row)
+        batches, grades = state.batches, state.grades
+        state.step, state.batches, state.grades = sample.step, [], []
+        return Tick(
+            unit=state.unit,
+            jobs=self._jobs,
+            history=state.history,
+            step=sample.step,
+            phase=state.phase,
+            u=u,
+            y=y,
+            batches=batches,
+            grades=grades,
+            recipe=state.recipe,
+        )
+
+    def _model(self, state: MonitorState) -> Message:
+        message = Model(dynamics_revision=state.dynamics.revision)
+        if state.dynamics.run is not None:
+            dynamics = state.dynamics.run.model
+            message.dynamics = to_plain(dynamics)
+            message.fit = {} if dynamics.fit is None else to_tags(self._outputs, dynamics.fit)
+        state.quality.describe(state.unit, message)
+        return message

@@ -1,0 +1,44 @@
+"""What every part of the monitor is given at each sample."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from latentloop.bus.messages import Batch, Event, Lab, Message, Phase, Unit
+from latentloop.models.history import History
+from latentloop.models.plain import Array
+from latentloop.monitor.jobs import Jobs
+
+
+@dataclass(slots=True)
+class Tick:
+    """`u` acted up to the measurement `y`; each row of `history` is such a `u` and then its `y`.
+
+    `batches` and `grades` arrived with this sample. `phase` is the controller's, if one commands.
+    """
+
+    unit: Unit
+    jobs: Jobs
+    history: History
+    step: int
+    phase: Phase | None
+    u: Array
+    y: Array
+    batches: list[Batch]
+    grades: list[Lab]
+    recipe: str
+    messages: list[Message] = field(default_factory=list)
+
+    def recent(self, rows: int | None = None) -> tuple[Array, Array]:
+        """Copies of the latest inputs and measurements."""
+        both = self.history.last(rows)
+        return both[:, : len(self.u)], both[:, len(self.u) :]
+
+    def event(
+        self,
+        code: str,
+        text: str,
+        level: Literal["info", "warning", "alarm"] = "info",
+        active: bool = True,
+        tag: str = "",
+    ) -> None:
+        self.messages.append(Event(code=code, text=text, level=level, active=int(active), tag=tag))

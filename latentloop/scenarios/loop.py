@@ -1,0 +1,111 @@
+"""One scenario's simulator, monitor and controller, wired onto a bus."""
+
+from uuid import uuid4
+
+import pandas as pd
+
+from latentloop.bus.clock import Clock
+from latentloop.bus.messages import Command
+from latentloop.bus.service import Bus, Service
+from latentloop.bus.tags import to_array, to_tags
+from latentloop.controller.actuators import Actuators
+from latentloop.controller.pilot import LawFactory
+from latentloop.controller.service import Controller
+from latentloop.monitor.service import Monitor
+from latentloop.scenarios.metrics import measure
+from latentloop.scenarios.recorder import Recorder
+from latentloop.scenarios.result import Result
+from latentloop.scenarios.schema import Scenario
+from latentloop.scenarios.tables import batch_table, sample_table, with_truth
+from latentloop.simulator.batches import BatchTruth
+from latentloop.simulator.plants.catalogue import PlantFactory, build_plant
+from latentloop.simulator.service import Simulator, Truth
+
+_EXPERIMENT = ("excite", "identify", "learn")
+
+
+class Loop:
+    """Lock-step unless `speed`, in samples a second, is given."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        speed: float | None = None,
+        controller: LawFactory | None = None,
+        plant: PlantFactory = build_plant,
+    ) -> None:
+        self.scenario = scenario
+        self.run_id = uuid4().hex[:12]
+        self._speed = speed
+        self._plant = plant
+        self._truth = Truth()
+        self.simulator = self._simulator(self._truth)
+        scenario.controller.check(self.simulator.unit)
+        self.recorder = Recorder(self.simulator.unit)
+        monitored = scenario.monitor.enabled
+        self.services: list[Service] = [
+            self.recorder,
+            *([Monitor(scenario.monitor)] if monitored else []),
+            Controller(scenario.controller, scenario.seed, controller, monitored),
+        ]
+
+    def attach(self, bus: Bus) -> Clock:
+        for service in self.services:
+            bus.attach(service, self.scenario.name, self.run_id, self._speed is None)
+        return Clock(bus, self.simulator, self.scenario.name, self.run_id, self._speed)
+
+    def result(self, problem: str = "") -> Result:
+        """Score the run so far against the ground truth."""
+        unit, heard = self.simulator.unit, self.recorder
+        samples = sample_table(unit, heard, self._truth.outputs)
+        batches = with_truth(
+            batch_table(heard), self._truth.batches, self._uncorrected(samples), self._score_from()
+        )
+        metrics = measure(unit, samples, batches)
+        return Result(
+            scenario=self.scenario,
+            unit=unit,
+            limits=list(self.simulator.plant.limits),
+            metrics=metrics,
+            checks=[expectation.check(metrics) for expectation in self.scenario.expect],
+            samples=samples,
+            batches=batches,
+            setpoints=heard.setpoints,
+            events=heard.events,
+            model=heard.model,
+            problem=problem,
+        )
+
+    def _simulator(self, truth: Truth) -> Simulator:
+        scenario, lockstep = self.scenario, self._speed is None
+        return Simulator(
+            scenario.plant, scenario.samples, scenario.seed, lockstep, truth, self._plant
+        )
+
+    def _score_from(self) -> int:
+        if self.scenario.score_from is not None:
+            return self.scenario.score_from
+        running = (step for step, phase in self.recorder.phases.items() if phase not in _EXPERIMENT)
+        first = self.scenario.plant.first_disturbance
+        return next(running, self.scenario.samples) if first is None else first
+
+    def _uncorrected(self, samples: pd.DataFrame) -> list[BatchTruth]:
+        """The batches of a twin plant whose inputs go back to nominal where control began."""
+        steered = [step for step, p in self.recorder.phases.items() if p in ("correct", "track")]
+        if not steered or not self._truth.batches:
+            return self._truth.batches
+        truth = Truth()
+        twin = self._simulator(truth)
+        actuators = Actuators(twin.unit)
+        columns = [f"u_{name}" for name in actuators.names]
+        applied = samples[columns].reindex(range(samples.index[-1] + 1)).ffill().to_numpy()
+        operations = list(self._truth.operations)
+        for step in range(len(applied)):
+            u = to_array(twin.tick()[-1].u, actuators.names)  # type: ignore[attr-defined]
+            while operations and operations[0][0] <= step:
+                twin.handle(operations.pop(0)[1])
+            u = applied[step + 1] if step < steered[0] else actuators.toward(actuators.nominal, u)
+            twin.handle(
+                Command(step=step, expires_step=step, phase="watch", u=to_tags(actuators.names, u))
+            )
+        return truth.batches
