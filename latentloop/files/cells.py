@@ -20,6 +20,7 @@ STATES = (
     *("Not Connect", "Out of Serv", "Over Range", "Under Range", "Uncertain", "Questionable"),
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "Offline", "Pending"),
 )
+_ENOUGH_NUMBERS = 1000
 _BLANK_KEYS = frozenset(map(name_key, BLANKS))
 _STATE_KEYS = _BLANK_KEYS | frozenset(map(name_key, (*STATES, "inf", "-inf", "infinity")))
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
@@ -59,6 +60,8 @@ def decimal_mark(cells: Iterable[str], otherwise: str | None) -> str:
             marks = _marks(_narrow(cell))
             if len(marks) == 1:
                 shown[marks] += 1
+                if shown[marks] == _ENOUGH_NUMBERS:
+                    break
             elif marks and (doubtful is None or "," in cell):
                 doubtful = cell
     if shown:

@@ -2,6 +2,9 @@
 
 import io
 import re
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -10,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from latentloop.atomic import atomic_write
+from latentloop.models.plain import Array
 
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 50_000
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 # Spreadsheets in other countries split at semicolons, which would start a new cell.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
@@ -30,40 +34,56 @@ def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
         target.reconfigure(encoding="utf-8")
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    # Times are spelled all at once, so that every block shows them to the same precision.
-    columns = [_spell_times(c) if c.dtype.kind in "Mm" else c for _, c in frame.items()]
     target.write(",".join(_spell(str(name)) for name in frame.columns) + "\n")
-    step = max(1, _BLOCK_CELLS // max(1, len(columns)))
+    parts = _parts(frame)
+    step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
     for start in range(0, len(frame), step):
-        cells = [_spell_column(column, slice(start, start + step)) for column in columns]
-        lines = map(",".join, zip(*cells, strict=True))
-        target.write("\n".join(line or '""' for line in lines) + "\n")
+        blocks = (part[start : start + step] for part in parts)
+        cells = [_spell_numbers(block) if block.ndim == 2 else block.tolist() for block in blocks]
+        lines: Iterable[str] = map(",".join, zip(*cells, strict=True))
+        if frame.shape[1] == 1:
+            lines = (line or '""' for line in lines)
+        target.write("\n".join(lines) + "\n")
     return target.flush()
 
 
-def _spell_times(column: pd.Series) -> list[str]:
+def _parts(frame: pd.DataFrame) -> list[Array]:
+    """Each run of columns of numbers as one matrix, and each other column as spelled cells."""
+    parts = []
+    for kind, run in groupby((column for _, column in frame.items()), key=attrgetter("dtype")):
+        if isinstance(kind, np.dtype) and kind.kind in "fiu":
+            parts.append(np.stack([column.to_numpy() for column in run]).T)
+        else:
+            parts += [np.asarray(_spell_column(column), dtype=object) for column in run]
+    return parts
+
+
+def _spell_numbers(block: Array) -> list[str]:
+    """Each row as one piece of text. A JSON encoder is the quickest exact speller of floats."""
+    width = block.shape[1]
+    filled = ~np.isnan(block).all(axis=1)
+    rows = np.full(len(block), "," * (width - 1), dtype=object)
+    if filled.any():
+        numbers = block[filled].T.tolist()
+        text = msgspec.json.encode(list(zip(*numbers, strict=True))).decode()
+        rows[filled] = text[2:-2].replace("null", "").split("],[")
+    for at in np.flatnonzero(np.isinf(block).any(axis=1)):
+        rows[at] = ",".join(map(str, block[at].tolist())).replace("nan", "")
+    return rows.tolist()
+
+
+def _spell_column(column: pd.Series) -> pd.Series | Array | list[str]:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         bare = column.dt.tz_convert(None).astype(str)
         spelled = bare + ("+00:00" if bare.str.len().max() > 10 else " 00:00:00+00:00")
-    else:
-        spelled = column.astype(str)
-    return spelled.where(column.notna(), "").tolist()
-
-
-def _spell_column(column: pd.Series | list[str], rows: slice) -> list[str]:
-    if isinstance(column, list):
-        return column[rows]
-    column = column.iloc[rows]
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
-        cells = msgspec.json.encode(column.tolist()).decode()[1:-1].replace("null", "").split(",")
-        for at in np.flatnonzero(np.isinf(column)):
-            cells[at] = str(column.iloc[at])
-        return cells
-    if not isinstance(column.dtype, pd.StringDtype) and column.dtype.kind == "O":
+        return spelled.where(column.notna(), "")
+    if column.dtype.kind in "Mm":
+        return column.astype(str).where(column.notna(), "")
+    if pd.api.types.infer_dtype(column).startswith("mixed"):
         # Mixed cells cannot be grouped by value: True equals 1, and lists have no hash.
-        return [_spell(cell) for cell in column.astype(object).where(column.notna(), "").tolist()]
+        return [_spell(cell) for cell in column.where(column.notna(), "")]
     codes, distinct = pd.factorize(column)
-    return np.array([*map(_spell, distinct.tolist()), ""], dtype=object)[codes].tolist()
+    return np.array([*map(_spell, distinct.tolist()), ""], dtype=object)[codes]
 
 
 def _spell(cell: object) -> str:
