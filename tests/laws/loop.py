@@ -3,6 +3,8 @@
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.transfer import Element
+from latentloop.models.experiment.signals import prbs
 from latentloop.simulator.plants.matrices import COLUMN, WOOD_BERRY
 
 column = DynamicModel.from_elements(COLUMN)
@@ -41,3 +43,35 @@ def step_test(model, new_law, n=600, size=1.0):
     runs = [Plant(model).run(new_law(), setpoint, n) for setpoint in setpoints]
     Y, U = (np.array(part) for part in zip(*runs, strict=True))
     return Y - setpoints[:, None], U
+
+
+def random_plant(seed, shape=None):
+    """First and second order lags with dead times, whose unit steps need inputs within ±3."""
+    rng = np.random.default_rng(seed)
+    shape = shape or (rng.integers(2, 5),) * 2
+    gain = np.zeros(shape)
+    while not gain.any() or np.abs(np.linalg.pinv(gain)).max() > 3:
+        gain = rng.choice([-1, 1], shape) * rng.uniform(0.5, 8, shape)
+
+    def element(size):
+        lags = (rng.uniform(5, 50), rng.uniform(1, 15))[: rng.integers(1, 3)]
+        return Element(size, lags, delay=rng.uniform(0, 12))
+
+    return DynamicModel.from_elements([[element(size) for size in row] for row in gain])
+
+
+def noise_of(model):
+    """The standard deviations that give PRBS data, held for 10 samples, a variance ratio of 10."""
+    U = prbs(20_000, len(model.u0), 10)
+    return model.simulate(U).std(axis=0) / np.sqrt(10)
+
+
+def noisy(model, seed):
+    """A plant for `run_experiment`, with white noise on its outputs."""
+    plant, noise, rng = Plant(model), noise_of(model), np.random.default_rng([seed, 1])
+
+    def hold(u):
+        plant.step(u)
+        return plant.y + rng.normal(0, noise)
+
+    return hold

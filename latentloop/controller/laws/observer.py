@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array, eye_array
+from scipy.sparse.linalg import splu
 
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
@@ -104,6 +106,23 @@ class Observer:
     def creep(self, share: Array | float) -> Array:
         """The disturbance still to come, for each unit of error, by the alpha-beta rule."""
         return self._reach * share * share / (2 - share)
+
+    def spectra(self, z: Array) -> tuple[Array, Array]:
+        """At each z, the maps to the estimate from the moves, and from what the model misses.
+
+        The second is for the highest gain, at which the loop is least robust.
+        """
+        transition, identity = csc_array(self._transition), eye_array(self.size, format="csc")
+        move = self._move.astype(complex)
+        from_moves = np.array([splu(at * identity - transition).solve(move) for at in z])
+        back, creep = 1 / z[:, None], self.creep(FASTEST)
+        pending, steady = creep / (1 - self.fading * back), (creep + FASTEST) / (1 - back)
+        error = 1 / (1 + back * (steady - self.fading * pending))
+        each = np.eye(len(creep))
+        from_misses = np.zeros((len(z), self.size, len(each)), dtype=complex)
+        from_misses[:, self.pending] = (pending * error)[:, None] * each
+        from_misses[:, self.steady] = (steady * error)[:, None] * each
+        return from_moves, from_misses
 
     def adopt(self, state: MPCState, old: "Observer") -> None:
         """Rebuild `state` for this model, so that the estimate of the present output stays put."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from latentloop.controller.laws import pi_tuning
 from latentloop.controller.laws.limits import InputLimits, finite_vector, vector
 from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.transfer import check_sample_time
 from latentloop.models.plain import Array
 
 
@@ -36,8 +37,7 @@ class PI:
         self.integral_times = vector("integral_times", integral_times, size, np.inf)
         if not (self.integral_times > 0).all():
             raise ValueError(f"integral_times must be positive, not {self.integral_times.tolist()}")
-        if not 0 < sample_time < np.inf:
-            raise ValueError(f"sample_time must be positive, not {sample_time}")
+        check_sample_time(sample_time)
         self.pairing = list(range(size)) if pairing is None else [int(i) for i in pairing]
         if len(self.pairing) != size or min(self.pairing) < 0:
             raise ValueError(f"pairing must name an output for each of {size} inputs: {pairing}")

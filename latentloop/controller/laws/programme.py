@@ -9,6 +9,7 @@ from scipy.linalg import null_space
 from latentloop.controller.laws.limits import InputLimits
 from latentloop.controller.laws.observer import Observer
 from latentloop.controller.laws.plan import Plan
+from latentloop.controller.laws.tuning import move_price
 from latentloop.models.plain import Array
 
 SOFT = 8
@@ -31,7 +32,8 @@ class Quadratic:
         self._solver.settings = {"primal_tol": 1e-9, "iter_limit": 2000}
         bound = np.ones(len(rows))
         self._solver.setup(hessian, np.zeros(len(hessian)), self.rows, bound, -bound, self._sense)
-        self._solver.soft_weights(rho_l=bound / price, rho_u=bound / price)
+        if n_soft:
+            self._solver.soft_weights(rho_l=bound / price, rho_u=bound / price)
 
     def solve(self, gradient: Array, low: Array, high: Array) -> Array:
         self._solver.update(f=gradient, bupper=high, blower=low, sense=self._sense.copy())
@@ -112,10 +114,11 @@ class Programme:
             ]
         )
         gradient = plan.estimate_pull @ estimate
-        self._path = Quadratic(plan.hessian, rows, self._felt.sum(), 300)
+        hessian = plan.hessian(move_price(plan, observer))
+        self._path = Quadratic(hessian, rows, self._felt.sum(), 300)
 
         target = -np.linalg.solve(plan.target_hessian, target_gradient)
-        path = -np.linalg.solve(plan.hessian, gradient - plan.shift_pull @ target)
+        path = -np.linalg.solve(hessian, gradient - plan.shift_pull @ target)
         tests = [target_rows @ target + target_offset, rows @ path + offset]
         self._unlimited = np.vstack([*tests, free @ path[:n_free]])
         self._limited = np.vstack([target_offset, offset, target_gradient, gradient])

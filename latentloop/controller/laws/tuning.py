@@ -1,0 +1,60 @@
+"""The price of a move: the lowest at which the loop withstands the errors its model may have."""
+
+import numpy as np
+
+from latentloop.controller.laws.observer import Observer
+from latentloop.controller.laws.plan import Plan
+from latentloop.models.plain import Array
+
+PRICES = np.geomspace(1e-4, 1e4, 33)
+RISK, REL, BAND, LATE, LATEF = 0.5, 1.2, 0.3, 0.5, 0.0
+
+
+def move_price(plan: Plan, observer: Observer) -> float:
+    risks = Risk(plan, observer)
+    allowed = max(RISK, REL * risks(PRICES[-1]))
+    low, high = -1, len(PRICES) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if risks(PRICES[middle]) <= allowed else (middle, high)
+    return float(PRICES[high])
+
+
+class Risk:
+    """The peak gain, in the root mean square, of the loop that runs through the model's error.
+
+    Below one that loop dies out. The error has two parts. The gains are off as their covariance
+    says, up to the frequency of the plant's lags. And each input acts a little early or late.
+    """
+
+    def __init__(self, plan: Plan, observer: Observer) -> None:
+        response = observer.response
+        self._plan = plan
+        angles = np.geomspace(0.1 / response.settling, np.pi, 48)
+        z = np.exp(1j * angles)
+        self._from_moves, self._from_errors = observer.spectra(z)
+        self._from_moves = self._from_moves @ plan.free
+        self._from_errors *= response.y_scale
+        self._inputs = plan.free / response.u_scale[:, None] / (1 - 1 / z)[:, None, None]
+        self._covariances = np.einsum("ijik->ijk", response.gain_covariance)
+        self._bands = 1 / (1 + (angles[:, None] * response.lags * BAND) ** 2)
+        plant = observer.forecast(np.zeros(1, dtype=int))[0] @ self._from_moves
+        self._plant = plant / response.y_scale[:, None] @ np.linalg.pinv(self._inputs)
+        lateness = LATE + LATEF * np.median(response.lags)
+        self._slips = np.minimum(angles * lateness, 2) ** 2
+
+    def __call__(self, price: float) -> float:
+        law = self._plan.feedback(price)
+        loop = np.eye(len(law)) + law @ self._from_moves
+        # From a miss in each scaled output to the scaled inputs.
+        answer = self._inputs @ np.linalg.solve(loop, law @ self._from_errors)
+        spread = np.einsum(
+            "wjk,ijl,wlk->wik", answer.conj(), self._covariances, answer, optimize=True
+        ).real
+        through_gains = _radius(spread * self._bands[:, :, None])
+        through_timing = _radius(np.abs(answer @ self._plant) ** 2) * self._slips
+        return float(np.sqrt(np.max(through_gains + through_timing)))
+
+
+def _radius(matrices: Array) -> Array:
+    return np.abs(np.linalg.eigvals(matrices)).max(axis=1)
