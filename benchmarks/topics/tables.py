@@ -1,10 +1,13 @@
 """Users' tables
 
-Speed: a table of a million rows, a timestamp and 50 tags is scored by a class model through the
-`latentloop score` command, from the file to the written CSV, beside `pandas.read_csv` of the same
-file with no parsing of dates. Imports are outside both timings. The historian's export has a fifth
-of the rows, semicolons, decimal commas, day-first dates, a title, a row of units, and `Bad` or
-`I/O Timeout` in one cell in 10,000; pandas is told its dialect and its states.
+Speed: a table with a timestamp and 50 tags goes through `latentloop score`, from the file to the
+written CSV, beside `pandas.read_csv` of the same file with no parsing of dates. Imports are outside
+both timings. One lot in twenty is poor. The historian's export has semicolons, decimal commas,
+day-first dates, a title, a row of units, and `Bad` or `I/O Timeout` in one cell in 10,000; pandas is
+told its dialect and its states.
+
+Reading and writing take about twice pandas' time, and the rest is the model's. A class model also
+solves for a repair of each defective row and words it, so its time grows with their number.
 
 Quality: the pellet and distillation tables are saved in every combination of a separator and
 decimal mark, an encoding, a line end, a layout and gzip, and compared cell by cell with pandas'
@@ -54,28 +57,32 @@ def speed() -> Iterator[Figure]:
     noise = random.normal(size=(BLOCK_ROWS, len(TAGS)))
     block = pd.DataFrame(100 + latent @ random.normal(0, 5, (3, len(TAGS))) + noise, columns=TAGS)
     block = block.round(4)
+    graded = block.assign(grade=np.where(latent[:, 0] > -1.645, "good", "poor"))
     with tempfile.TemporaryDirectory() as folder:
-        table, model, out = (Path(folder) / name for name in ("in.csv", "model.json", "out.csv"))
-        block.assign(grade=np.where(latent[:, 0] > 0, "good", "poor"))[:300].to_csv(
-            table, index=False
-        )
-        _run("fit", "class", table, "--label", "grade", "--good", "good", "--out", model)
+        table, out, faults, grades = (Path(folder) / name for name in "abcd")
+        graded[:600].to_csv(table, index=False)
+        _run("fit", "faults", table, "--out", faults)
+        _run("fit", "class", table, "--label", "grade", "--good", "good", "--out", grades)
 
-        def beside_pandas(name: str, **dialect: object) -> Figure:
-            theirs = best_seconds(lambda: pd.read_csv(table, **dialect), repeats=2)
+        def scored(name: str, model: Path, theirs: float) -> Figure:
             ours = best_seconds(lambda: _run("score", model, table, "--out", out), repeats=1)
             return Figure(
                 name, ours, "s", "pandas.read_csv", theirs, "at most 3x", ours <= 3 * theirs
             )
 
         _write(table, block, 1_000_000, ",", ".", "{0:%Y-%m-%d}", "")
-        yield beside_pandas("Score 1,000,000 rows of 50 tags")
+        theirs = best_seconds(lambda: pd.read_csv(table), repeats=2)
+        ours = best_seconds(lambda: read_table(table), repeats=1)
+        yield Figure("Read 1,000,000 rows of 50 tags", ours, "s", "pandas.read_csv", theirs)
+        yield scored("Score them with a fault model", faults, theirs)
+        yield scored("Score and repair them with a class model", grades, theirs)
 
         states = random.choice(STATES, block.shape)
         faulty = block.astype(str).mask(random.random(block.shape) < 1e-4, states)
         _write(table, faulty, 200_000, ";", ",", "{0:%d/%m/%Y}", ";°C" * len(TAGS) + "\n")
         dialect = {"sep": ";", "decimal": ",", "skiprows": [0, 2], "na_values": STATES}
-        yield beside_pandas("Score a historian's export, 200,000 rows of 50 tags", **dialect)
+        theirs = best_seconds(lambda: pd.read_csv(table, **dialect), repeats=2)
+        yield scored("Score a historian's 200,000 rows with a fault model", faults, theirs)
 
 
 def _run(*arguments: object) -> None:

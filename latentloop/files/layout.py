@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -28,13 +28,16 @@ _CAPTION = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """`names` is empty for a column that has none. The data begins after `start` rows."""
+    """`names` is empty for a column that has none. The data begins after `start` rows, at the
+    byte `offset`.
+    """
 
     separator: str
     decimal: str
     names: list[str]
     units: list[str]
     start: int
+    offset: int
     sample: list[Row]
 
 
@@ -63,7 +66,16 @@ def find_layout(content: bytes, options: TableOptions, notes: list[str]) -> Layo
     sample = [row for row in rows[start:] if any(row)]
     cells = (cell for row in sample for cell in row)
     decimal = options.decimal or decimal_mark(cells, "." if separator in ", " else None)
-    return Layout(separator, decimal, names, units, start, sample)
+    return Layout(
+        separator, decimal, names, units, start, _offset(content, separator, start), sample
+    )
+
+
+def _offset(content: bytes, separator: str, rows: int) -> int:
+    stream = io.BytesIO(content)
+    reader = csv.reader(map(bytes.decode, stream), delimiter=separator, skipinitialspace=True)
+    deque(islice(reader, rows), maxlen=0)
+    return stream.tell()
 
 
 def _first_rows(content: bytes, separator: str) -> list[Row]:

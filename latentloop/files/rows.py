@@ -55,24 +55,29 @@ def _parse(content: bytes, layout: Layout, numeric: set[int]) -> pd.DataFrame:
     columns = range(len(layout.names) + 1)
     # States are left to pandas only where numbers have been seen: elsewhere `Bad` may be a grade.
     seen = {at for at in numeric if any(row[at] for row in layout.sample[:50])}
+    # `skiprows` and `skipinitialspace` each turn off the quick tokenizer of pandas.
+    stream = io.BytesIO(content)
+    stream.seek(layout.offset)
+    padded = (
+        content.find(f"{layout.separator} ".encode(), layout.offset, layout.offset + 2**20) >= 0
+    )
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                io.BytesIO(content),
+                stream,
                 sep=layout.separator,
                 decimal=layout.decimal,
                 names=list(columns),
-                skiprows=layout.start,
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=padded or layout.separator == " ",
                 dtype={at: object for at in columns[:-1] if at not in numeric},
                 keep_default_na=False,
                 na_values={at: [*BLANKS, *STATES] if at in seen else [""] for at in columns},
             )
     except pd.errors.ParserError as error:
         if line := re.search(r"fields in line (\d+)", str(error)):
-            raise ValueError(_too_many(int(line[1]), layout)) from error
-        raise ValueError(f"a quotation mark is never closed ({error})") from error
+            raise ValueError(_too_many(int(line[1]) + layout.start, layout)) from error
+        raise ValueError("a quotation mark is never closed") from error
     return frame.set_axis(pd.RangeIndex(len(frame)) + layout.start + 1)
 
 
@@ -117,11 +122,10 @@ def _find_odd_rows(
 
 def _is_even(frame: pd.DataFrame, content: bytes, layout: Layout) -> bool:
     """A quick proof that every row has all its separators."""
-    if b'"' in content:
+    if content.find(b'"', layout.offset) >= 0 or layout.separator == " ":
         return False
-    separator, head = layout.separator.encode(), io.BytesIO(content)
-    above = sum(head.readline().count(separator) for _ in range(layout.start))
-    return content.count(separator) - above == len(frame) * (len(layout.names) - 1)
+    separators = content.count(layout.separator.encode(), layout.offset)
+    return separators == len(frame) * (len(layout.names) - 1)
 
 
 def _is_remark(row: list[str]) -> bool:
