@@ -1,0 +1,90 @@
+"""The source and its targets on one footing, and the distance between their scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latentloop.models.plain import Array
+from latentloop.models.pls.latent import Model
+from latentloop.models.pls.pca import fit_pca
+from latentloop.models.pls.scaling import standardise
+
+FEWEST_TARGET_ROWS = 3
+
+
+class Domains:
+    """Each domain centred on its own mean and divided by the source's scales.
+
+    `source` and `targets` are `scaled` and `scaled_targets` in the coordinates of the rows' span,
+    which for wide data is far smaller. `expand` takes vectors back to the columns.
+    """
+
+    def __init__(self, X: Array, targets: list[Array], n_components: int, scale: bool) -> None:
+        for rows in targets:
+            if rows.shape[1] != X.shape[1]:
+                raise ValueError(
+                    f"The target has {rows.shape[1]} columns, but the source has {X.shape[1]}."
+                )
+            if len(rows) < FEWEST_TARGET_ROWS:
+                raise ValueError(
+                    f"A target domain needs at least {FEWEST_TARGET_ROWS} rows, not {len(rows)}."
+                )
+        self.scaled, self.mean, self.scales = standardise(_completed(X, n_components), scale)
+        self.rows = [_completed(rows, n_components) for rows in targets]
+        # The source says nothing of a column that it holds constant, so that gets no weight.
+        factors = self.scaled.any(axis=0) / self.scales
+        self.scaled_targets = [(rows - rows.mean(axis=0)) * factors for rows in self.rows]
+        blocks = [self.scaled, *self.scaled_targets]
+        self._basis = None
+        if sum(map(len, blocks)) < 0.8 * X.shape[1]:
+            self._basis, triangle = np.linalg.qr(np.vstack(blocks).T)
+            blocks = np.split(triangle.T, np.cumsum([len(block) for block in blocks[:-1]]))
+        self.source, *self.targets = blocks
+
+    def expand(self, vectors: Array) -> Array:
+        return vectors if self._basis is None else self._basis @ vectors
+
+
+def _completed(rows: Array, n_components: int) -> Array:
+    if not np.isnan(rows).any():
+        return rows
+    count = max(1, min(n_components + 2, len(rows) // 3, rows.shape[1] // 2))
+    filled = fit_pca(rows, count).impute(rows)
+    return np.where(np.isnan(filled), np.nanmean(rows, axis=0), filled)
+
+
+def centred_on(model: Model, rows: Array) -> Model:
+    """The model moved to the mean of complete `rows`, with T² and SPE limits that fit them too.
+
+    No limit narrows, since a few rows of steady production understate a domain's range.
+    """
+    mean = rows.mean(axis=0)
+    scaled = (rows - mean) / model.x_scale
+    scores = scaled @ model.rotations
+    squares = (scaled - scores @ model.loadings.T) ** 2
+    spe = squares.sum(axis=1) * (len(rows) + 1) / (len(rows) - 1)
+    spe_mean = max(float(spe.mean()), model.spe_mean)
+    carried = model.spe_variance * (spe_mean / model.spe_mean) if model.spe_mean else 0.0
+    skewness = np.mean(((spe - spe.mean()) / (spe.std() or 1)) ** 3)
+    return replace(
+        model,
+        x_mean=mean,
+        score_variances=np.maximum(model.score_variances, scores.var(axis=0, ddof=1)),
+        residual_variances=squares.sum(axis=0) / (len(rows) - 1),
+        spe_mean=spe_mean,
+        spe_variance=max(float(spe.var(ddof=1)), carried),
+        spe_skewness=float(skewness),
+    )
+
+
+def domain_distance(source_scores: Array, target_scores: Array) -> float:
+    """The Bhattacharyya distance between normals fitted to two sets of scores; 0 if they match."""
+    if not source_scores.shape[1]:
+        return 0.0
+    spread = np.nanstd(source_scores, axis=0)
+    pair = [s[np.isfinite(s).all(axis=1)] / spread for s in (source_scores, target_scores)]
+    # The ridge keeps it finite when a domain has fewer rows than there are components.
+    one, other = (np.cov(scores.T) + 1e-6 * np.eye(len(spread)) for scores in pair)
+    middle, shift = (one + other) / 2, pair[0].mean(axis=0) - pair[1].mean(axis=0)
+    volumes = np.linalg.slogdet([middle, one, other])[1] @ [0.5, -0.25, -0.25]
+    return max(float(shift @ np.linalg.solve(middle, shift) / 8 + volumes), 0.0)

@@ -1,0 +1,79 @@
+"""Sources of variation that only the target has, and that leak into the prediction."""
+
+import numpy as np
+
+from latentloop.models.adaptation.domains import Domains
+from latentloop.models.plain import Array
+from latentloop.models.pls.kernel import pls_components
+from latentloop.models.pls.pca import principal_axes
+from latentloop.models.pls.scaling import column_squares
+
+# How many times the source's variance makes a direction new. Two analysers that measure the same
+# samples reach 40, and the directions in which they differ do carry signal.
+NEW_VARIANCE = 45
+MOST_INTERFERENTS = 5
+
+
+def find_interferents(
+    domains: Domains, which: int, Y: Array, n_components: int, graded: tuple[Array, Array]
+) -> Array:
+    """Orthonormal columns to which a model of the centred `Y` had better be blind, for one target.
+
+    There are none unless the new variation reaches the prediction, the source can do without those
+    directions, and the `graded` target rows (centred X and Y), if there are enough, agree.
+    """
+    X, target = domains.source, domains.targets[which]
+    nothing = np.empty((X.shape[1], 0))
+    scores = _new_scores(domains.scaled, Y, domains.scaled_targets[which], n_components)
+    count, freedom = scores.shape[1], len(target) - 1 - scores.shape[1]
+    if not count or freedom < 3:
+        return nothing
+    plain = _coefficients(X, Y, n_components)
+    predicted = target @ plain
+    leak = _squares(scores.T @ predicted)
+    # Blinding costs about what chance alone would leak, so the leak must be clearly more.
+    if leak / count <= 4 * (_squares(predicted) - leak) / freedom:
+        return nothing
+    directions = np.linalg.qr(target.T @ scores)[0]
+    blind = _coefficients(X - X @ directions @ directions.T, Y, n_components)
+    loss = (_squares(Y - X @ blind) - _squares(Y - X @ plain)) / len(X)
+    if loss > min(leak / len(target), 0.25 * _squares(X @ plain) / len(X)):
+        return nothing
+    rows, grades = graded
+    if len(rows) >= 5 and _squares(grades - rows @ blind) > _squares(grades - rows @ plain):
+        return nothing
+    return directions
+
+
+def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> Array:
+    """Orthonormal target scores along which the target varies far more than the source."""
+    count = max(1, min(2 * n_components + 2, len(X) // 2 - 1, X.shape[1]))
+    floor = 1e-10 * column_squares(X) / len(X) + ~X.any(axis=0)
+    # In units of each column's noise, the source is a generous model's plane and a ball of
+    # residuals. The second round keeps noisy columns from blurring the quiet ones.
+    noise = np.ones(X.shape[1])
+    for _ in range(2):
+        generous = pls_components(X / noise, Y, count)
+        loadings = generous.loadings * noise[:, None]
+        residuals = (X - generous.scores @ loadings.T) / (len(X) - 1) ** 0.5
+        noise = np.sqrt(column_squares(residuals) + floor)
+    residuals /= noise
+    ball = residuals @ residuals.T if len(X) < len(noise) else residuals.T @ residuals
+    noise *= max(float(np.linalg.norm(ball)), 1.0) ** 0.5
+    plane = loadings * generous.scores.std(axis=0, ddof=1) / noise[:, None]
+    axes, spreads, _ = np.linalg.svd(plane, full_matrices=False)
+    whitened = target / noise
+    whitened -= whitened @ axes * (1 - 1 / np.hypot(1, spreads)) @ axes.T
+    scores = whitened @ principal_axes(whitened, MOST_INTERFERENTS)
+    squares = np.vecdot(scores, scores, axis=0)
+    new = squares > NEW_VARIANCE * (len(target) - 1)
+    return scores[:, new] / np.sqrt(squares[new])
+
+
+def _coefficients(X: Array, Y: Array, n_components: int) -> Array:
+    parts = pls_components(X, Y, n_components)
+    return parts.rotations @ parts.y_loadings.T
+
+
+def _squares(values: Array) -> float:
+    return float((values**2).sum())
