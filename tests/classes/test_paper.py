@@ -1,4 +1,4 @@
-"""The figures of Ruiz, Sarabia, Ortiz and Sánchez, and the paper's inversion."""
+"""The figures and the inversion of the paper that docs/class-models.md cites."""
 
 import numpy as np
 import pytest

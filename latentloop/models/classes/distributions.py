@@ -126,7 +126,7 @@ def choose_threshold(
 
 def _supports(ordered: Array) -> tuple[Array, Array]:
     """Candidate ends of a bounded distribution. An end on a data point has no likelihood."""
-    gaps = (ordered[-1] - ordered[0]) * np.geomspace(0.25 / len(ordered), 2, 16)
+    gaps = (ordered[-1] - ordered[0]) * 2 / (8 * len(ordered)) ** np.linspace(0, 1, 16)
     return ordered[0] - gaps, ordered[-1] + gaps
 
 

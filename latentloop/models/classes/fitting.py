@@ -1,4 +1,4 @@
-"""Fitting a class model: Ruiz, Sarabia, Ortiz and Sánchez's PLS-CM."""
+"""Fitting a PLS class model. docs/class-models.md gives the source, and where this departs."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The inversion of Ruiz, Sarabia, Ortiz and Sánchez: where the response equals the threshold."""
+"""The inversion of a class model: where the response equals the threshold."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -11,7 +11,8 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel
 
 GOOD, DEFECTIVE, UNKNOWN = "good", "defective", "unknown"
-SIGNIFICANCE = 0.05
+# Folds share rows and the components were chosen on them, so this lets about 5% of noise through.
+SIGNIFICANCE = 0.025
 _VERDICTS = np.array([DEFECTIVE, GOOD, UNKNOWN, UNKNOWN], dtype=object)
 
 

@@ -136,13 +136,16 @@ class Moves:
         return slab(row, short + INSIDE, np.inf, name, GOOD_SIDE_PRICE)
 
     def _domain(self, model: ClassModel, scaled: Array) -> Slabs:
-        def name(part: int, is_upper: bool) -> str:
+        scale = model.pls.x_scale
+        lower, upper = (model.domain_lower - self.x) / scale, (model.domain_upper - self.x) / scale
+        parts = (scaled.any(axis=1) | (lower > 0) | (upper < 0)).nonzero()[0]
+
+        def name(row: int, is_upper: bool) -> str:
+            part = parts[row]
             word, end = ("most", model.domain_upper) if is_upper else ("least", model.domain_lower)
             return f"the training range of {model.name_of(part)} (at {word} {end[part]:.6g})"
 
-        scale = model.pls.x_scale
-        lower, upper = (model.domain_lower - self.x) / scale, (model.domain_upper - self.x) / scale
-        return Slabs(scaled, lower, upper, name, price=1.0)
+        return Slabs(scaled[parts], lower[parts], upper[parts], name, price=1.0)
 
     def _box(self, model: ClassModel, scaled: Array, which: str) -> list[Ball]:
         pls = model.pls

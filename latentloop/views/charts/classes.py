@@ -13,8 +13,8 @@ from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, add_lim
 from latentloop.views.page import Section
 
 MOST_MARKS = 1500
-MOST_LINES = 100
-MOST_REPAIRS = 40
+MOST_LINES = 60
+MOST_REPAIRS = 20
 MOST_VARIABLES = 20
 _CLASSES = ((True, "Good", BLUE, "circle"), (False, "Defective", ALARM, "x"))
 
@@ -137,9 +137,9 @@ def latent_map(
     if len(after):
         start, end = place(before), place(after)
         x, y = np.stack([start, end, np.full(end.shape, np.nan)], axis=1).reshape(-1, 2).T
-        marker = {"symbol": "arrow", "angleref": "previous", "size": [0, 11, 0] * len(end)}
+        heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 11, 0] * len(end)}
         style = {"color": GREY, "width": 1}
-        chart.add_scatter(x=x, y=y, name="Repair", mode="lines+markers", line=style, marker=marker)
+        chart.add_scatter(x=x, y=y, name="Repair", mode="lines+markers", line=style, marker=heads)
     return chart
 
 
@@ -164,6 +164,7 @@ def parallel_coordinates(model: ClassModel, X: Array, is_good: Array, repaired: 
     names = [model.name_of(at) for at in chosen]
     ends = [-0.2, len(chosen) - 0.8]
     chart.update_xaxes(tickvals=np.arange(len(chosen)), ticktext=names, range=ends)
+    chart.update_xaxes(tickangle=-40 if len(chosen) > 6 else None, ticklabeloverflow="allow")
     return chart.update_yaxes(tickformat=".0%")
 
 
