@@ -3,11 +3,12 @@
 Speed: a table with a timestamp and 50 tags goes through `latentloop score`, from the file to the
 written CSV, beside `pandas.read_csv` of the same file with no parsing of dates. Imports are outside
 both timings. One lot in twenty is poor. The historian's export has semicolons, decimal commas,
-day-first dates, a title, a row of units, and `Bad` or `I/O Timeout` in one cell in 10,000; pandas is
-told its dialect and its states.
+day-first dates, a title, a row of units, and `Bad` or `I/O Timeout` in one cell in 10,000; pandas
+is told its dialect and its states.
 
-Reading and writing take about twice pandas' time, and the rest is the model's. A class model also
-solves for a repair of each defective row and words it, so its time grows with their number.
+Reading and writing together take under twice pandas' time, and the rest is the model's. A fault
+model works out every tag's share of the blame in every row. A class model solves for a repair of
+each defective row and words it, so its time grows with their number.
 
 Quality: the pellet and distillation tables are saved in every combination of a separator and
 decimal mark, an encoding, a line end, a layout and gzip, and compared cell by cell with pandas'

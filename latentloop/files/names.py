@@ -65,5 +65,6 @@ def match_names(wanted: Iterable[str], present: Sequence[str], what: str, where:
         else:
             absent.append(name)
     if absent:
-        raise ValueError(f"{where} has no {what} {listing(absent)}; it has {listing(present)}")
+        there = listing(present) or "none"
+        raise ValueError(f"{where} has no {what} {listing(absent)}; it has {there}")
     return found
