@@ -6,6 +6,7 @@ from scipy.linalg import null_space
 
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response
+from latentloop.models.experiment.optimal import improve, within_box
 from latentloop.models.experiment.signals import Seed, prbs
 from latentloop.models.plain import Array
 
@@ -23,23 +24,20 @@ def next_stage(
 ) -> Array:
     """The inputs for one stage of an experiment, a row for each sample, within centre ± amplitude.
 
-    Without a model this is plain PRBS, held for `hold` samples. With one, the levels last about as
-    long as the plant's lags and lean toward the directions in which its gain is weak. `equalities`
+    Without a model this is plain PRBS, held for `hold` samples. With one, the levels are chosen
+    to tell most about what control needs, above all the directions of weak gain. `equalities`
     are rows whose product with the input must stay as it is at `centre`.
     """
     centre, amplitude = _box(centre, amplitude, None if model is None else len(model.u0))
     free = _free_directions(equalities, amplitude)
     if not free.size:
         raise ValueError("the amplitudes and the equalities leave no input free to move")
-    if model is None:
-        levels = prbs(n_samples, len(centre), hold, seed)
-    else:
-        shaping, lag = _weak_shaping(model, amplitude, free)
-        hold = max(hold, min(round(lag), n_samples // (4 * free.shape[1])))
-        levels = np.sign(prbs(n_samples, len(centre), hold, seed) @ shaping)
-    levels = levels @ free @ free.T
-    peaks = np.abs(levels).max(axis=1, keepdims=True)
-    return centre + amplitude * np.where(peaks > 1e-9, levels / np.maximum(peaks, 1e-9), 0)
+    signal = prbs(n_samples, len(centre), hold, seed)
+    levels = within_box(signal[::hold], free)
+    if model is not None:
+        scale = np.where(amplitude > 0, amplitude, amplitude.max() * 1e-12)
+        levels = improve(levels, hold, Response(model, scale), free)
+    return centre + amplitude * levels[np.arange(n_samples) // hold]
 
 
 def _box(centre: ArrayLike, amplitude: ArrayLike, n_inputs: int | None) -> tuple[Array, Array]:
@@ -84,14 +82,3 @@ def _free_directions(equalities: ArrayLike | None, scale: Array) -> Array:
     if not len(rows):
         return np.eye(len(scale))
     return null_space(rows / np.linalg.norm(rows, axis=1, keepdims=True))
-
-
-def _weak_shaping(model: DynamicModel, amplitude: Array, free: Array) -> tuple[Array, float]:
-    """A mixing of scaled inputs that is large where the gain is small, and the plant's lag."""
-    response = Response(model, np.where(amplitude > 0, amplitude, amplitude.max() * 1e-12))
-    _, strengths, directions = np.linalg.svd(response.scaled_gain @ free)
-    # A direction with no effect on any output is no use to control, and needs no extra share.
-    shares = np.ones(len(directions))
-    shares[: len(strengths)] = (strengths[0] + 1e-12) / (strengths + 0.02 * strengths[0] + 1e-12)
-    basis = free @ directions.T
-    return basis * np.sqrt(shares) @ basis.T, 1.5 * float(np.median(response.lags))
