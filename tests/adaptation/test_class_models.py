@@ -68,7 +68,7 @@ def test_a_repair_after_a_drop_adds_the_missing_analyte():
     bands = [(0.5, 0.06), (0.38, 0.08), (0.68, 0.07), (0.54, 0.05)]
     pure = np.array([axis, *(np.exp(-0.5 * ((axis - at) / width) ** 2) for at, width in bands)])
     rows = case.new[model.judge(case.new).verdict == "defective"][:20]
-    repairs = [repair([model], row) for row in rows]
+    repairs = [repair([model], row, margin=1) for row in rows]
     assert all(found.feasible for found in repairs)
     before, after = (
         np.linalg.lstsq(pure.T, np.transpose(x))[0][1] for x in (rows, [r.x for r in repairs])
@@ -114,7 +114,9 @@ def test_ranking_prefers_the_threshold_and_skips_graded_wild_and_empty_rows():
     order = rank_rows(model, rows, graded)
     assert sorted(order) == list(range(195)) and set(order[-2:]) == {0, 1}
     margins = np.abs(model.response(rows) - model.threshold)
-    assert margins[order[:10]].mean() < 0.5 * np.median(margins[2:])
+    later = rank_rows(model, rows, np.arange(200) >= 160)
+    assert margins[later[:10]].mean() < 0.5 * np.median(margins[2:])
+    assert margins[rank_rows(model, rows)[:10]].mean() > margins[later[:10]].mean()
 
 
 def test_ranking_for_regression_spreads_its_picks():

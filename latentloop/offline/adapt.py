@@ -1,0 +1,262 @@
+"""Carrying a saved class model or soft sensor over to the rows of a new table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.models import SavedModel
+from latentloop.files.names import is_identifier, label_key, listing
+from latentloop.files.tables import Table
+from latentloop.models.adaptation.classes import adapt_class_model
+from latentloop.models.adaptation.domains import FEWEST_TARGET_ROWS, domain_distance
+from latentloop.models.adaptation.fitting import fit_dipls
+from latentloop.models.adaptation.penalty import Penalty
+from latentloop.models.adaptation.sampling import rank_rows
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.plain import Array, to_plain
+from latentloop.models.pls.model import PLSModel, fit_pls
+from latentloop.models.sensors.design import delayed
+from latentloop.models.sensors.fitting import INSIDE
+from latentloop.models.sensors.model import SensorModel
+from latentloop.offline import classes, sensor
+from latentloop.offline.scoring import _check_units
+
+FOLDS = 5
+FEWEST_TO_CONFIRM = 5
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """The new model and the evidence for it.
+
+    `before` and `after` hold the source's and the target's scores, under the old model and the new.
+    `requests` ranks the rows that the lab has not graded, the most informative first.
+    """
+
+    saved: SavedModel
+    before: tuple[Array, Array]
+    after: tuple[Array, Array]
+    graded: Array
+    labels: pd.Index
+    requests: pd.DataFrame
+    findings: list[str]
+
+
+@dataclass(frozen=True)
+class _Carried:
+    """What each kind of model hands back. `rows` are the target's positions in the table."""
+
+    saved: SavedModel
+    model: ClassModel | PLSModel
+    old: PLSModel
+    source: Array
+    target: Array
+    rows: Array
+    graded: Array
+    findings: list[str]
+
+
+def adapt(
+    saved: SavedModel,
+    table: Table,
+    penalty: Penalty = "auto",
+    tell: Callable[[str], None] = lambda _: None,
+) -> Adapted:
+    """Adapt to `table`, using its lab column where it has one; an empty cell is ungraded."""
+    kinds = {"class": _class_model, "sensor": _sensor}
+    if saved.kind not in kinds:
+        raise ValueError(f"cannot adapt a {saved.kind!r} model, only {listing(kinds)}")
+    _check_units(saved, table)
+    new = kinds[saved.kind](saved, table, penalty, tell)
+    pls = new.model.pls if isinstance(new.model, ClassModel) else new.model
+    before = new.old.transform(new.source), new.old.transform(new.target)
+    after = pls.transform(new.source - new.old.x_mean + pls.x_mean), pls.transform(new.target)
+    count = int(new.graded.sum())
+    note = {
+        "file": table.source,
+        "rows": len(new.rows),
+        "graded": count,
+        "provisional": count < FEWEST_TO_CONFIRM,
+        "distance_before": domain_distance(*before),
+        "distance_after": domain_distance(*after),
+    }
+    findings = [
+        f"Adapted to {len(new.rows):,} rows of {table.source}, {count:,} of them graded. The "
+        f"distance between the domains went from {note['distance_before']:.2f} to "
+        f"{note['distance_after']:.2f}.",
+        *([_caution(count)] if note["provisional"] else []),
+        *new.findings,
+    ]
+    asked = table.frame.iloc[new.rows[rank_rows(new.model, new.target, new.graded)]]
+    lots = [name for name in asked if is_identifier(name) and name != asked.index.name]
+    return Adapted(
+        replace(new.saved, training=new.saved.training | {"adapted": note}),
+        before, after, new.graded, table.frame.index[new.rows],
+        asked[lots].assign(rank=np.arange(1, len(asked) + 1)), findings,
+    )  # fmt: skip
+
+
+def _caution(count: int) -> str:
+    doubt = (
+        f"{count} grade(s) are too few to confirm its level"
+        if count
+        else "with no grades it takes the new rows to be as good on average as the old, which "
+        "hides a real change in quality"
+    )
+    return f"The model is PROVISIONAL: {doubt}. Have the first-ranked rows graded and adapt again."
+
+
+def _class_model(
+    saved: SavedModel, table: Table, penalty: Penalty, tell: Callable[[str], None]
+) -> _Carried:
+    model, settings = saved.unpack(ClassModel), classes.settings_of(saved)
+    X, is_good = classes.training_rows(saved)
+    readings = table.numbers(saved.columns).to_numpy()
+    rows = _complete(readings, table, tell)
+    target, grades = readings[rows], _grades(saved, table, tell)[rows]
+
+    def fit(known: Array) -> ClassModel:
+        aim = {"sensitivity": settings.sensitivity, "specificity": settings.specificity}
+        return adapt_class_model(model, X, is_good, target, known, penalty=penalty, **aim)
+
+    def passes(judge: ClassModel) -> Array:
+        return judge.response(target) >= judge.threshold
+
+    adapted, graded = fit(grades), ~np.isnan(grades)
+    findings = [
+        f"By its threshold alone, the old model passes {passes(model).mean():.0%} of the new rows "
+        f"and the adapted one {passes(adapted).mean():.0%}; {is_good.mean():.0%} of the old rows "
+        "were good."
+    ]
+    if graded.sum() >= FEWEST_TO_CONFIRM:
+        held_out = _held_out(grades, lambda known: passes(fit(known)))
+        new, old = (int((calls == grades).sum()) for calls in (held_out, passes(model)))
+        findings.append(
+            f"Of {graded.sum():,} held-out grades the adapted model gets {new:,} right and the old "
+            f"one {old:,}.{_advice(new < old)}"
+        )
+    # The training rows move with the model, so that the two still belong together.
+    moved = X - model.pls.x_mean + adapted.pls.x_mean
+    saved = replace(saved, model=to_plain(adapted), rows=moved)
+    return _Carried(saved, adapted, model.pls, X, target, rows, graded, findings)
+
+
+def _grades(saved: SavedModel, table: Table, tell: Callable[[str], None]) -> Array:
+    settings = classes.settings_of(saved)
+    if not _has(table, settings.label, tell):
+        return np.full(len(table.frame), np.nan)
+    column = table.column(settings.label).map(classes.spelled, na_action="ignore")
+    known = {label_key(label): 0.0 for label in saved.row_labels or []}
+    known |= {label_key(label): 1.0 for label in settings.good}
+    grades = column.map(lambda grade: known.get(label_key(grade), np.nan), na_action="ignore")
+    if len(strange := column[column.notna() & grades.isna()].unique()):
+        raise ValueError(
+            f"{settings.label!r} in {table.source} has {listing(strange)}, but the model knows only "
+            f"{listing(dict.fromkeys(saved.row_labels or []))}; leave an ungraded row's cell empty"
+        )
+    return grades.to_numpy(dtype=float)
+
+
+def _sensor(
+    saved: SavedModel, table: Table, penalty: Penalty, tell: Callable[[str], None]
+) -> _Carried:
+    model = saved.unpack(SensorModel)
+    X, Y = _sensor_source(model, *sensor.training_rows(saved))
+    terms = _sensor_terms(saved, model, table)
+    rows = _complete(terms, table, tell)
+    absent = np.full(len(terms), np.nan)
+    columns = [table.numbers([t])[t] if _has(table, t, tell) else absent for t in model.targets]
+    target, lab = terms[rows], np.column_stack(columns)[rows]
+    graded, count = ~np.isnan(lab).all(axis=1), model.pls.n_components
+    old = fit_pls(X, Y, count)
+
+    def fit(known: Array) -> PLSModel:
+        return fit_dipls(X, Y, target, count, y_target=known, penalty=penalty)
+
+    pls, findings = fit(lab), []
+    # Until grades tell more, the two domains' means differ at least by their sampling errors.
+    error_sd = np.sqrt(model.error_sd**2 + Y.var(axis=0) * (1 / len(Y) + 1 / len(target)))
+    held_out = _held_out(lab, lambda known: fit(known).predict(target))
+    for at, name in enumerate(model.targets):
+        known = ~np.isnan(lab[:, at])
+        if known.sum() < FEWEST_TO_CONFIRM:
+            findings.append(
+                f"On the new rows the old sensor puts {name} at {old.predict(target)[:, at].mean():.4g}"
+                f" on average and the adapted one at {pls.y_mean[at]:.4g}."
+            )
+            continue
+        new_rmse, old_rmse = (
+            np.sqrt(np.mean((values - lab)[known, at] ** 2))
+            for values in (held_out, old.predict(target))
+        )
+        error_sd[at] = max(model.error_sd[at], new_rmse)
+        findings.append(
+            f"On {known.sum():,} held-out values of {name} the adapted sensor has an RMSE of "
+            f"{new_rmse:.4g} and the old one {old_rmse:.4g}.{_advice(new_rmse > old_rmse)}"
+        )
+    adapted = replace(
+        model,
+        pls=pls,
+        error_sd=error_sd,
+        t2_limit=model.t2_limit * pls.t2_limit(INSIDE) / model.pls.t2_limit(INSIDE),
+        spe_limit=model.spe_limit * pls.spe_limit(INSIDE) / model.pls.spe_limit(INSIDE),
+    )
+    saved = replace(saved, model=to_plain(adapted))
+    return _Carried(saved, pls, old, X, target, rows, graded, findings)
+
+
+def _sensor_source(model: SensorModel, readings: Array, lab: Array) -> tuple[Array, Array]:
+    rows = np.flatnonzero(~np.isnan(lab).any(axis=1))
+    rows = rows[rows >= model.max_delay]
+    terms = delayed(model.prepare(readings), rows, model.term_tags, model.term_delays)
+    usable = np.isnan(terms).mean(axis=1) < 0.5
+    return terms[usable], lab[rows[usable]]
+
+
+def _sensor_terms(saved: SavedModel, model: SensorModel, table: Table) -> Array:
+    """The sensor's tags at their delays, for each row of the table."""
+    sensor.score(saved, table)  # Refuses a table whose rows are spaced otherwise.
+    seconds = saved.training.get("sample_seconds") if model.max_delay else None
+    positions = sensor._positions(table, seconds, model.max_delay)
+    readings = model.prepare(sensor._placed(table.numbers(model.tags), positions))
+    return delayed(readings, positions, model.term_tags, model.term_delays)
+
+
+def _has(table: Table, name: str, tell: Callable[[str], None]) -> bool:
+    try:
+        table.names([name])
+    except ValueError:
+        tell(f"{table.source} has no column {name!r}, so no row counts as graded in it.")
+        return False
+    return True
+
+
+def _complete(readings: Array, table: Table, tell: Callable[[str], None]) -> Array:
+    """The positions of the rows that have at least half of their readings."""
+    rows = np.flatnonzero(np.isnan(readings).mean(axis=1) <= 0.5)
+    if len(rows) < FEWEST_TARGET_ROWS:
+        raise ValueError(
+            f"adapting needs at least {FEWEST_TARGET_ROWS} rows with readings, but {table.source} "
+            f"has {len(rows)}"
+        )
+    if len(rows) < len(readings):
+        tell(f"Left out {len(readings) - len(rows):,} row(s) that lack most of their readings.")
+    return rows
+
+
+def _held_out(grades: Array, predict: Callable[[Array], Any]) -> Array:
+    """Each graded row's prediction from an adaptation that was not told its grade."""
+    graded = np.flatnonzero(~np.isnan(grades).reshape(len(grades), -1).all(axis=1))
+    results = np.full(grades.shape, np.nan)
+    for fold in range(FOLDS if len(graded) >= FEWEST_TO_CONFIRM else 0):
+        hidden, known = graded[fold::FOLDS], grades.copy()
+        known[hidden] = np.nan
+        results[hidden] = predict(known)[hidden]
+    return results
+
+
+def _advice(worse: bool) -> str:
+    return " Adapting has not helped: keep the old model, or grade more rows." if worse else ""
