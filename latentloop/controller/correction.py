@@ -126,16 +126,17 @@ class Correction:
         """A repair from the nominal inputs or, where none can be trusted, a step from here."""
         models = known.classes
         surprise = max(self.forecast.spread(m.coefficients) / m.response_sd for m in models)
-        margin = MARGIN + settings.margin * surprise
+        margin = max(MARGIN, settings.margin * surprise)
         if verdict.verdict != "unknown":
             freedom = _freedom(actuators, actuators.nominal, directions)
-            found = repair(models, x_free, margin=margin, **freedom)
-            if found.feasible:
-                return found
+            for share in (1, 0.7, 0.4):
+                found = repair(models, x_free, margin=share * margin, **freedom)
+                if found.feasible:
+                    return found
         return step_back(
             models,
             x_free + directions @ present,
-            margin=margin,
+            margin=0.4 * margin,
             max_step=BOUNDED_STEP * actuators.excitation,
             **_freedom(actuators, actuators.nominal + present, directions),
         )

@@ -125,7 +125,8 @@ class Experiment:
         random = np.random.default_rng([self.seed, self.batches])
         overdue = max(self.batches - settings.learn_batches, 0)
         spread = settings.learn_spread * (1 + _WIDENING_PER_BATCH * overdue)
-        shape = _spreading(actuators, model)
+        # Half the batches lean toward the weak directions, so that the model's box covers them too.
+        shape = _spreading(actuators, model if self.batches % 2 else None)
         move = spread * shape @ random.uniform(-1, 1, shape.shape[1])
         self.plan = (actuators.nominal + actuators.excitation * move)[None]
 

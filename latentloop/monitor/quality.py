@@ -121,7 +121,9 @@ class Quality:
 
     def _fit_is_due(self, unit: Unit, settings: QualitySettings) -> bool:
         fresh = self.grades - self.grades_at_fit
-        if not (0 < settings.refit_every <= fresh if self.models else fresh):
+        # While batches fall outside the model, each grade may be the one that takes it there.
+        needed = settings.refit_every if self.models and not self.unknown_alarm else 1
+        if fresh < needed or (self.models and not settings.refit_every):
             return False
         return bool(unit.limits) and all(
             limit in self.examples and self.examples[limit].suffice(settings)
