@@ -36,6 +36,10 @@ def time_case(X, y, rows, components, target, t2_limit, spe_limit):
             nominal_remaining=pd.Series(row[len(tags) :], pd.MultiIndex.from_tuples(free)),
             **shared,
         )
+        found = correct()
+        # Its target is a cost and not a limit, so it stops somewhat short.
+        if abs(found.y_hat.iloc[0] - target) > abs(found.y_hat_no_change.iloc[0] - target) / 2:
+            raise RuntimeError("The peer came nowhere near the target, so the problems differ.")
         seconds.append(best_seconds(correct, repeats=3))
     return seconds
 

@@ -52,9 +52,7 @@ def class_sections(
         ]),
         Section("Verdicts on the training rows", verdicts),
         Section("Latent map", [
-            "The box also limits the distance from this plane (SPE), which the map does not show."
-            + (" Boundary and box are drawn where the other components are zero."
-               if model.pls.n_components > 2 else ""),
+            _map_caption(model.pls.n_components),
             latent_map(model, X, is_good, row_names, before, after),
         ]),
         Section("Repairs", [
@@ -180,6 +178,15 @@ def variables(model: ClassModel) -> pd.DataFrame:
     }
     names = pd.Index([model.name_of(at) for at in chosen], name="Variable")
     return pd.DataFrame({heading: values[chosen] for heading, values in columns.items()}, names)
+
+
+def _map_caption(components: int) -> str:
+    if components == 1:
+        return "Rows outside the dashed limits are unknown."
+    caption = "The box also limits the distance from this plane (SPE), which the map does not show."
+    if components > 2:
+        caption += " Boundary and box are drawn where the other components are zero."
+    return caption
 
 
 def _weightiest(model: ClassModel) -> Array:
