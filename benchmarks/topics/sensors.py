@@ -8,9 +8,11 @@ fitness, which the first row shows to be equal, and scikit-learn scores each win
 has uniform crossover and two flips for each mutation.
 
 Planted delays: six autocorrelated tags, delays up to 30, 1000 rows, and a target made of two
-random windows plus noise. Scores on noise are those that `fit sensor` reports. Memory is the peak
-that `tracemalloc` sees, on top of the table itself. The `papers` topic has the findings on real
-data.
+random windows plus noise. One component weights each delay by its own correlation with the
+target, so a window's edge can be a sample off.
+
+Scores on noise are those that `fit sensor` reports. Memory is the peak that `tracemalloc` sees,
+on top of the table itself. The `papers` topic has the findings on real data.
 """
 
 import tracemalloc

@@ -144,6 +144,10 @@ def classifiers(
         f"{scores['balanced_accuracy'].iloc[0]:.1%} of the average class, where guessing gives "
         f"{1 / len(kinds):.0%} ({len(x):,} rows in {validation})."
     )
+    # Two standard errors of the balanced accuracy of a guess.
+    doubt = 2 * np.sqrt((len(kinds) - 1) * (1 / counts[kinds]).sum()) / len(kinds) ** 2
+    if scores["balanced_accuracy"].iloc[0] < 1 / len(kinds) + doubt:
+        finding += " That may be chance: no method is shown to be of use."
     answers = np.array([*kinds, "(unknown)"])[found[best][np.argsort(order)]]
     truth = names.to_frame()
     return Comparison(scores, truth, pd.DataFrame(answers, truth.index, truth.columns), finding)

@@ -97,11 +97,11 @@ def _column_names(table: Table, lab: str | None, analyser: str | None) -> list[s
         if names[0] == names[1]:
             raise ValueError(f"the lab and the analyser are both column {names[0]!r}")
         return names
-    numeric = list(table.numbers())
+    numeric = list(table.numbers().columns)
     if len(numeric) != 2:
         raise ValueError(f"name the columns with --lab and --analyser, from {listing(numeric)}")
     if lab is not None:
-        return [*table.names([lab]), *table.numbers(exclude=[lab])]
+        return [*table.names([lab]), *table.numbers(exclude=[lab]).columns]
     if analyser is not None:
-        return [*table.numbers(exclude=[analyser]), *table.names([analyser])]
+        return [*table.numbers(exclude=[analyser]).columns, *table.names([analyser])]
     return numeric

@@ -51,7 +51,7 @@ def fit(
     seconds = _sample_seconds(table) if max_delay > 0 else None
     positions = _positions(table, seconds, max_delay)
     X, Y = _placed(readings, positions), _placed(lab, positions)
-    tags, targets = list(readings), list(lab)
+    tags, targets = list(readings.columns), list(lab.columns)
     found = fit_sensor(X, Y, tags=tags, targets=targets, max_delay=max_delay, **settings)
     if len(found.rows) < len(lab):
         tell(f"Used the {len(found.rows):,} of {len(lab):,} rows with lab values and readings.")

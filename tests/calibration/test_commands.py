@@ -74,6 +74,8 @@ def test_no_method_is_praised_for_noise(cli, process):
     result = cli("compare", "p.csv", "--target", "noise", *QUICK)
     assert read(result.out)["r2"].max() < 0.05
     assert "no method is of use" in result.err
+    process.assign(noise=np.sign(process.noise)).to_csv("p.csv", index=False)
+    assert "may be chance" in cli("compare", "p.csv", "--label", "noise").err
 
 
 def test_classifiers_and_groups_of_the_wines(cli):

@@ -97,6 +97,11 @@ def test_missing_and_strange_readings_are_not_called_reliable(model):
     assert np.isnan(model.predict(X * np.nan).value).all()
 
 
+def test_a_target_that_is_constant_without_one_block_still_gets_its_poor_score():
+    with np.errstate(all="raise"):
+        assert fit_sensor_model(plant(50)[0], np.arange(50) < 3).r2[0] < 0
+
+
 def test_snv_removes_offset_and_gain_in_tables_and_streams():
     rng = np.random.default_rng(0)
     y = rng.uniform(0, 0.2, 60)

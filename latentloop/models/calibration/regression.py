@@ -21,7 +21,7 @@ def least_squares(Z: Array, V: Array) -> Array:
 def principal_component_path(Z: Array, V: Array, count: int) -> Array:
     axes = principal_axes(Z, count)
     scores = Z @ axes
-    slopes = scores.T @ V / np.vecdot(scores, scores, axis=0)[:, None]
+    slopes = scores.T @ V / np.vecdot(scores.T, scores.T)[:, None]
     return np.cumsum(axes.T[:, :, None] * slopes[:, None, :], axis=0)
 
 
@@ -53,7 +53,7 @@ def stepwise_columns(Z: Array, v: Array) -> list[int]:
             del chosen[losses.argmin()]
             continue
         shared = basis.T @ Z
-        novel = np.vecdot(Z, Z, axis=0) - np.vecdot(shared, shared, axis=0)
+        novel = np.vecdot(Z.T, Z.T) - np.vecdot(shared.T, shared.T)
         gains = (residual @ Z) ** 2 / np.where(novel > 1e-10 * rows, novel, np.inf)
         ratio = gains.max() * (freedom - 1) / max(error - gains.max(), 1e-20 * rows)
         if len(chosen) == most or fdtrc(1, freedom - 1, ratio) > ENTER:

@@ -69,7 +69,7 @@ class _Fold:
             tested = np.hstack([(X[test] - self.mean) / self.scale, self.truth.T])
             if len(tested) > 2 * tested.shape[1]:
                 # A rotation of the test rows leaves squared errors alone and makes most rows zero.
-                tested = np.linalg.qr(tested, mode="r")
+                tested = np.asarray(np.linalg.qr(tested, mode="r"))
             self.tested, self.truth = np.split(tested.T.copy(), [X.shape[1]])
 
     def press(self, masks: Array, used: Array | slice, rows: Array | None, count: int) -> Array:

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from latentloop.models.inputs import as_matrix, column_names, target_input
 from latentloop.models.plain import Array
-from latentloop.models.pls.model import PLSModel, fit_pls
+from latentloop.models.pls.model import Diagnosis, PLSModel, fit_pls
 from latentloop.models.sensors.design import (
     blocks,
     delayed,
@@ -93,12 +93,11 @@ def fit_sensor(
     advance = counter(progress, (FOLDS + search.restarts) * search.generations if search else 0)
     recipe = _Recipe(search, n_components, max_delay, max_delay + span - 1, rng, advance)
     lab, times = Y[rows], np.sort(rows)
-    held_out, inflation, excess = _validate(recipe, terms, lab, times)
+    held_out, inflation = _validate(recipe, terms, lab, times)
     support, frequency, pls = recipe.fit(terms, lab, times)
     term_tags, term_delays = every_delay(len(tags), max_delay)
     squares = (held_out - lab) ** 2
-    # Limits from the training rows are too tight for new ones, by as much as the folds show.
-    t2_slack, spe_slack = np.maximum(np.quantile(excess, 0.95, axis=0), 1)
+    t2_limit, spe_limit = _limits(pls, terms[:, support], lab, blocks(times, FOLDS, recipe.gap))
     model = SensorModel(
         tags, targets, term_tags[support], term_delays[support], pls,
         r2=1 - squares.mean(axis=0) / lab.var(axis=0),
@@ -106,8 +105,8 @@ def fit_sensor(
         error_sd=np.sqrt((squares / inflation[:, None]).mean(axis=0)),
         confidence=confidence,
         quantile=float(stdtrit(len(rows) - 1, (1 + confidence) / 2)),
-        t2_limit=float(t2_slack * pls.t2_limit(INSIDE)),
-        spe_limit=float(spe_slack * pls.spe_limit(INSIDE)),
+        t2_limit=t2_limit,
+        spe_limit=spe_limit,
         snv=snv,
     )  # fmt: skip
     return SensorFit(model, times, held_out[np.argsort(rows)], frequency.reshape(len(tags), -1))
@@ -159,21 +158,34 @@ def fill_with_means(X: Array) -> Array:
     return np.where(missing, np.fmin(np.fmax(means, np.fmin.reduce(X)), np.fmax.reduce(X)), X)
 
 
-def _validate(recipe: _Recipe, terms: Array, lab: Array, times: Array) -> tuple[Array, ...]:
-    """For each row when held out: its prediction, 1 + leverage, and T² and SPE over limits."""
+def _validate(recipe: _Recipe, terms: Array, lab: Array, times: Array) -> tuple[Array, Array]:
+    """For each row when held out: its prediction, and 1 + its leverage."""
     once = replace(recipe, search=recipe.search and replace(recipe.search, restarts=1))
-    predictions, inflation, excess = (
-        np.empty(lab.shape),
-        np.empty(len(lab)),
-        np.empty((len(lab), 2)),
-    )
+    predictions, inflation = np.empty(lab.shape), np.empty(len(lab))
     for train, test in blocks(times, FOLDS, recipe.gap):
         support, _, pls = once.fit(terms[train], lab[train], times[train])
-        new = pls.impute(terms[test][:, support])
-        found = pls.diagnose(np.where(np.isnan(new), pls.x_mean, new))
+        found = _diagnose(pls, terms[test][:, support])
         predictions[test], inflation[test] = found.prediction, 1 + leverage(pls, found.t2)
-        excess[test] = np.c_[found.t2 / pls.t2_limit(INSIDE), found.spe / pls.spe_limit(INSIDE)]
-    return predictions, inflation, excess
+    return predictions, inflation
+
+
+def _limits(pls: PLSModel, terms: Array, lab: Array, folds: Folds) -> tuple[float, float]:
+    """Limits of T² and SPE, widened by as much as held-out rows show the usual ones to be tight."""
+    terms, excess = fill_with_means(pls.impute(terms)), []
+    for train, test in folds:
+        refit = fit_pls(terms[train], lab[train], max(min(pls.n_components, len(train) - 1), 1))
+        found = refit.diagnose(terms[test])
+        excess.append(
+            np.c_[found.t2 / (refit.t2_limit(0.95) or 1), found.spe / refit.spe_limit(0.95)]
+        )
+    t2_slack, spe_slack = np.maximum(np.quantile(np.concatenate(excess), 0.95, axis=0), 1)
+    return float(t2_slack * pls.t2_limit(INSIDE)), float(spe_slack * pls.spe_limit(INSIDE))
+
+
+def _diagnose(pls: PLSModel, terms: Array) -> Diagnosis:
+    """A row that is too empty to be placed still counts, with its gaps at the means."""
+    filled = pls.impute(terms)
+    return pls.diagnose(np.where(np.isnan(filled), pls.x_mean, filled))
 
 
 def _training_terms(X: Array, Y: Array, max_delay: int, span: int) -> tuple[Array, Array]:

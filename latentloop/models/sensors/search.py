@@ -13,8 +13,11 @@ from latentloop.models.sensors.genomes import Genome, Regions, Variables
 
 SELECTIONS = ("variables", "regions", "delays")
 MAX_COMPONENTS = 10
+# Small shifts of one good region would soon fill the population. So for this share of the
+# generations, an individual that shares this much with fitter ones ranks behind those that do not.
+EXPLORING, ALIKE = 0.7, 0.7
 LIMITS = {
-    "population": (4, 10_000),
+    "population": (4, 2000),
     "generations": (1, 100_000),
     "restarts": (1, 1000),
     "regions": (1, 200),
@@ -132,15 +135,26 @@ def _evolve(
 
     genes, costs = judged(genome.draw(search.population, rng))
     survivors = search.population // 2
-    for _ in range(search.generations):
-        fittest = np.argsort(costs, kind="stable")[:survivors]
+    for generation in range(search.generations):
+        ranking = np.argsort(costs, kind="stable")
+        if search.select != "variables" and generation < EXPLORING * search.generations:
+            ranking = ranking[np.argsort(_crowding(genome.masks(genes[ranking])), kind="stable")]
+        fittest = ranking[:survivors]
         # The lower of two ranks is a tournament of two.
         parents = rng.integers(len(fittest), size=(2, 2, search.population - survivors)).min(axis=0)
-        children, their_costs = judged(genome.breed(*genes[fittest[parents]], rng=rng))
+        mothers, fathers = genes[fittest[parents]]
+        children, their_costs = judged(genome.breed(mothers, fathers, rng))
         genes = np.concatenate([genes[fittest], children])
         costs = np.concatenate([costs[fittest], their_costs])
         on_generation()
     return genome.masks(genes[[costs.argmin()]])[0], float(costs.min())
+
+
+def _crowding(masks: Array) -> Array:
+    """How many earlier masks each one resembles."""
+    ones = masks.astype(np.float32)
+    shared, sizes = ones @ ones.T, ones.sum(axis=1)
+    return np.tril(shared > ALIKE * (sizes[:, None] + sizes - shared), -1).sum(axis=1)
 
 
 def counter(progress: Progress | None, total: int) -> Callable[[], None]:

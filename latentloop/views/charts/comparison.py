@@ -31,7 +31,7 @@ def ranking_sections(
     chart.update_xaxes(range=[0, 1.08]).update_yaxes(autorange="reversed")
     note = "Every method is tuned afresh inside each fold. Small differences may be chance."
     if regression:
-        details = [parity(truth[name], best[name], name) for name in truth]
+        details = [parity(truth[name], best[name], name) for name in truth.columns]
     else:
         note += " Only PLS-CM may answer unknown, which counts against it here."
         counts = pd.crosstab(truth.iloc[:, 0].to_numpy(), best.iloc[:, 0].to_numpy())
