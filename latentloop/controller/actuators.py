@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import null_space
 
 from latentloop.bus.messages import Unit
 from latentloop.bus.tags import constraint_rows, equality_rows
@@ -28,6 +29,7 @@ class Actuators:
         )
         self.constraints = constraint_rows(unit)
         self.equalities = equality_rows(unit)
+        self.free_directions = null_space(self.equalities * self.excitation)
         self._limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
         self._ranges = list(
             zip(*(a.tolist() for a in (self.low, self.high, self.rate)), strict=True)

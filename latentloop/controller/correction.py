@@ -27,6 +27,8 @@ LONGEST_BATCH = 10_000
 DEADBAND = 0.1
 BOUNDED_STEP = 0.75
 CALM_BATCHES = 3
+# Moving an actuator by its excitation is worth it to mend this many sds of the batches' spread.
+WORTHWHILE = 0.4
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Correction:
     forecast_batch: int = -1
     move: Array | None = None  # from the nominal inputs, while a correction lasts
     calm: int = 0
+    worth_mending: Array = field(default_factory=lambda: np.zeros(0))
 
     def use(self, model: DynamicModel, actuators: Actuators, u: Array) -> None:
         self.run = ModelRun.at_rest(model, u)
@@ -92,7 +95,7 @@ class Correction:
             self.calm = 0
         if verdict.verdict == "good" and _negligible(move - present, actuators):
             return None
-        self.move = move
+        self.move, self.worth_mending = move, _worth_mending(unit, known, actuators)
         y = y_free + known.dynamics.gain @ move
         controlled = [tag.name for tag in unit.measurements if tag.controlled]
         targets = to_tags(unit.measurement_names, y)
@@ -106,6 +109,16 @@ class Correction:
             x=to_tags(unit.feature_names, found.x),
             change=to_tags(unit.feature_names, found.x - to_array(verdict.x, unit.feature_names)),
         )
+
+    def aim(self, setpoint: Array, steady: Array, gain: Array, moved: Array) -> Array:
+        """The setpoint, less the part of an unforeseen error that would take large moves to mend.
+
+        `steady` is where the outputs will settle with the inputs `moved` from nominal. Holding
+        every output to its setpoint would swing the inputs along the plant's weak directions.
+        """
+        planned = steady + gain @ (self.move - moved)
+        miss = np.nan_to_num(setpoint - planned)
+        return np.where(np.isnan(setpoint), np.nan, planned + self.worth_mending @ miss)
 
     def end(self, reason: str, actuators: Actuators) -> Setpoint | None:
         if self.move is None:
@@ -136,7 +149,7 @@ class Correction:
         return step_back(
             models,
             x_free + directions @ present,
-            margin=0.4 * margin,
+            margin=MARGIN,
             max_step=BOUNDED_STEP * actuators.excitation,
             **_freedom(actuators, actuators.nominal + present, directions),
         )
@@ -144,6 +157,17 @@ class Correction:
 
 def _negligible(move: Array, actuators: Actuators) -> bool:
     return bool((np.abs(move) < DEADBAND * actuators.excitation).all())
+
+
+def _worth_mending(unit: Unit, known: Knowledge, actuators: Actuators) -> Array:
+    """Takes an error in the outputs to the part of it that a damped least-squares move removes."""
+    assert known.dynamics is not None
+    controlled = [tag.controlled for tag in unit.measurements]
+    in_sds = known.feature_map / known.classes[0].pls.x_scale[:, None] * controlled
+    reach = known.dynamics.gain * actuators.excitation @ actuators.free_directions
+    effect = in_sds @ reach
+    damping = WORTHWHILE**2 * np.eye(reach.shape[1])
+    return reach @ np.linalg.solve(effect.T @ effect + damping, effect.T @ in_sds)
 
 
 def _freedom(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:

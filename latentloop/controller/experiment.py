@@ -133,9 +133,8 @@ class Experiment:
 
 def _spreading(actuators: Actuators, model: DynamicModel | None) -> Array:
     """Directions to move in, longer where the plant answers weakly, so that batches fill a ball."""
-    fixed = actuators.equalities * actuators.excitation
-    free = np.linalg.svd(fixed)[2][np.linalg.matrix_rank(fixed) if len(fixed) else 0 :].T
-    if model is not None:
+    free = actuators.free_directions
+    if model is not None and model.noise_sd is not None:
         noise = np.maximum(model.noise_sd, 1e-12 * np.abs(model.gain).max() + 1e-300)
         gain = model.gain * actuators.excitation / noise[:, None] @ free
         strength, directions = np.linalg.eigh(gain.T @ gain)

@@ -46,7 +46,7 @@ class LawError(RuntimeError):
 
 
 class Pilot:
-    """The MPC follows the plant even while idle. Other laws are built when they are first needed."""
+    """The MPC follows the plant even while idle. Other laws are built when first needed."""
 
     def __init__(
         self,
@@ -71,6 +71,10 @@ class Pilot:
     @property
     def problem(self) -> str | None:
         return self.law.problem if self._predictive and self.law else None
+
+    @property
+    def steady_output(self) -> Array | None:
+        return self.law.steady_output if self._predictive and self.law else None
 
     @property
     def state(self) -> MPCState | None:

@@ -250,6 +250,9 @@ class Controller:
                 goal, steering = row, False
             elif state.known.dynamics is not None:
                 goal, target = goal + row, target + state.known.dynamics.gain @ row
+        if phase == "correct" and state.known.dynamics and pilot.steady_output is not None:
+            gain, moved = state.known.dynamics.gain, u - actuators.nominal
+            target = state.correction.aim(target, pilot.steady_output, gain, moved)
         if steering and pilot.ready:
             move, clipped = actuators.guard(pilot.step(y, target, u), u)
             self._alarm(state, "safe_move", pilot.problem is not None, pilot.problem or "")

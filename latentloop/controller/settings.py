@@ -36,7 +36,7 @@ class CorrectionSettings(Settings, kw_only=True):
     """`margin` is how many standard deviations of the next batch's surprise a repair allows for."""
 
     enabled: bool = True
-    margin: Annotated[float, Meta(ge=0, le=10)] = 2.0
+    margin: Annotated[float, Meta(ge=0, le=10)] = 3.0
 
 
 class ControllerSettings(Settings, kw_only=True):
