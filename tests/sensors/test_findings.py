@@ -36,8 +36,9 @@ def test_selection_helps_on_solubility(data):
 def test_molecular_weight_raises_the_boiling_point(data):
     table = pd.read_csv(data / "boiling_point_8.csv", index_col=0)
     X, y = table.drop(columns="boiling_point"), table["boiling_point"]
-    weights = GAPLS(generations=20, random_state=0).fit(X, y).coef_[:2]
-    assert weights.min() >= 0 and weights.max() > 0
+    one, eight = (fit_sensor_model(X, y, n_components=a).pls.coefficients[:2] for a in (1, 8))
+    assert one.min() > 0 > eight.min()
+    assert GAPLS(generations=20, random_state=0).fit(X, y).coef_[:2].min() >= 0
 
 
 def test_regions_help_on_normalised_tablet_spectra(data):
