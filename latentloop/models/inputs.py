@@ -1,5 +1,6 @@
 """The check at the edge of every estimator: arrays or DataFrames in, float arrays out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,6 +103,12 @@ def target_input(y: Any, rows: int, what: str = "y", *, missing: bool = False) -
     return values
 
 
+def all_finite(values: Array) -> bool:
+    """A quick look at a large array; it also says no to numbers too large to square."""
+    flat = values.ravel(order="K")
+    return math.isfinite(np.vdot(flat, flat))
+
+
 def _labels(table: Any) -> list[Any] | None:
     if isinstance(table, dict) and not hasattr(table, "toarray"):
         return list(table)
@@ -161,6 +168,8 @@ def _in_order(table: Any, what: str, names: list[str], labels: list[Any]) -> Any
 
 
 def _check_finite(values: Array, what: str, names: Any, missing: bool) -> None:
+    if values.size > 4096 and all_finite(values):
+        return
     bad = np.isinf(values) if missing else ~np.isfinite(values)
     if np.count_nonzero(bad):
         row, column = np.argwhere(np.atleast_2d(bad))[0]

@@ -91,7 +91,7 @@ def adapt(
         *new.findings,
     ]
     asked = table.frame.iloc[new.rows[rank_rows(new.model, new.target, new.graded)]]
-    lots = [name for name in asked if is_identifier(name) and name != asked.index.name]
+    lots = [name for name in asked.columns if is_identifier(name) and name != asked.index.name]
     return Adapted(
         replace(new.saved, training=new.saved.training | {"adapted": note}),
         before, after, new.graded, table.frame.index[new.rows],
@@ -119,8 +119,10 @@ def _class_model(
     target, grades = readings[rows], _grades(saved, table, tell)[rows]
 
     def fit(known: Array) -> ClassModel:
-        aim = {"sensitivity": settings.sensitivity, "specificity": settings.specificity}
-        return adapt_class_model(model, X, is_good, target, known, penalty=penalty, **aim)
+        return adapt_class_model(
+            model, X, is_good, target, known, penalty=penalty,
+            sensitivity=settings.sensitivity, specificity=settings.specificity,
+        )  # fmt: skip
 
     def passes(judge: ClassModel) -> Array:
         return judge.response(target) >= judge.threshold
@@ -154,8 +156,8 @@ def _grades(saved: SavedModel, table: Table, tell: Callable[[str], None]) -> Arr
     grades = column.map(lambda grade: known.get(label_key(grade), np.nan), na_action="ignore")
     if len(strange := column[column.notna() & grades.isna()].unique()):
         raise ValueError(
-            f"{settings.label!r} in {table.source} has {listing(strange)}, but the model knows only "
-            f"{listing(dict.fromkeys(saved.row_labels or []))}; leave an ungraded row's cell empty"
+            f"{settings.label!r} in {table.source} has {listing(strange)}, but the model knows "
+            f"only {listing(dict.fromkeys(saved.row_labels or []))}; leave ungraded cells empty"
         )
     return grades.to_numpy(dtype=float)
 
@@ -184,8 +186,8 @@ def _sensor(
         known = ~np.isnan(lab[:, at])
         if known.sum() < FEWEST_TO_CONFIRM:
             findings.append(
-                f"On the new rows the old sensor puts {name} at {old.predict(target)[:, at].mean():.4g}"
-                f" on average and the adapted one at {pls.y_mean[at]:.4g}."
+                f"On average the old sensor puts the new rows' {name} at "
+                f"{old.predict(target)[:, at].mean():.4g}, the adapted one at {pls.y_mean[at]:.4g}."
             )
             continue
         new_rmse, old_rmse = (

@@ -138,3 +138,9 @@ def test_fit_and_later_scoring_agree(kind, shape, noise):
     assert_allclose(model.spe_mean, widening * result.spe.mean(), rtol=1e-6)
     assert_allclose(model.spe_variance, widening**2 * result.spe.var(ddof=1), rtol=1e-6)
     assert_allclose(model.residual_variances, model.residuals(X).var(axis=0, ddof=1), rtol=1e-6)
+
+
+def test_the_limit_of_a_very_tall_table_holds():
+    X, y = latent_rows(60_000, 8)
+    pls = PLS(3).fit(X[:30_000], y[:30_000])
+    assert 0.007 < np.mean(pls.diagnose(X[30_000:]).spe > pls.spe_limit(0.99)) < 0.013

@@ -116,7 +116,7 @@ def adapt_pca(
 def _plane(domains: Domains, rows: Array, parts: Components, signs: Array) -> dict[str, Any]:
     """The source's `LatentModel` fields. Loadings come from `rows`, interferents and all."""
     scores = parts.scores * signs
-    loadings = domains.expand(rows.T @ scores / np.vecdot(scores, scores, axis=0))
+    loadings = domains.expand(rows.T @ scores / parts.score_squares)
     scaled = np.vstack([domains.scaled, domains.expand(rows[len(domains.scaled) :].T).T])
     return {
         "x_mean": domains.mean,

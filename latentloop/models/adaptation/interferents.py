@@ -65,7 +65,7 @@ def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> Array:
     whitened = target / noise
     whitened -= whitened @ axes * (1 - 1 / np.hypot(1, spreads)) @ axes.T
     scores = whitened @ principal_axes(whitened, MOST_INTERFERENTS)
-    squares = np.vecdot(scores, scores, axis=0)
+    squares = column_squares(scores)
     new = squares > NEW_VARIANCE * (len(target) - 1)
     return scores[:, new] / np.sqrt(squares[new])
 

@@ -7,6 +7,7 @@ J. Chemometrics 31:e2898, 2017); without that it loses digits on ill-conditioned
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,13 @@ class Components:
     loadings: Array
     rotations: Array
     y_loadings: Array
-    scores: Array
+    score_squares: Array
+    scores_of: Callable[[Array | slice], Array]
+    """The scores of some rows, which for a tall table cost far less than all of them."""
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.scores_of(slice(None))
 
 
 @dataclass(frozen=True)
@@ -43,34 +50,40 @@ class Extraction:
     loadings: Array
     rotations: Array
     y_loadings: Array
+    score_squares: Array
     found: Array
 
 
-def pls_components(X: Array, Y: Array, n_components: int, steer: Steer | None = None) -> Components:
+def pls_components(
+    X: Array, Y: Array, n_components: int, steer: Steer | None = None, total: float | None = None
+) -> Components:
     """PLS of 2-D `X` and `Y` as they stand: nothing is centred or scaled.
 
-    Fewer components come back when the data hold no more.
+    Fewer components come back when the data hold no more. `total` is X's sum of squares, if known.
     """
+    total = float(np.linalg.norm(X)) ** 2 if total is None else total
     rows, columns = X.shape
     cross = Y.T @ X
     # X'X costs one pass at the speed of a matrix product; without it each component costs two.
     if steer is None and rows > 2 * columns and columns < 10 * n_components:
         gram = X.T @ X
-        parts = extract(cross, _gram_product(gram), n_components, GRAM_FLOOR * gram.trace())
+        parts = extract(cross, _gram_product(gram), n_components, GRAM_FLOOR * total)
         if parts.found == n_components:
-            scores = parts.rotations @ X.T
-            return Components(
-                parts.weights.T, parts.loadings.T, parts.rotations.T, parts.y_loadings.T, scores.T
-            )
+            return _kept(parts, parts.y_loadings, lambda some: (parts.rotations @ X[some].T).T)
     product = _RowProduct(X, n_components)
-    flat = X.ravel(order="K")
-    parts = extract(cross, product, n_components, RANK_FLOOR * (flat @ flat), steer)
+    parts = extract(cross, product, n_components, RANK_FLOOR * total, steer)
+    scores = product.scores[: parts.found]
+    y_loadings = scores @ Y / product.squares[: parts.found, None]
+    return _kept(parts, y_loadings, lambda some: scores.T[some])
+
+
+def _kept(
+    parts: Extraction, y_loadings: Array, scores_of: Callable[[Array | slice], Array]
+) -> Components:
     kept = slice(int(parts.found))
-    scores = product.scores[kept]
-    y_loadings = Y.T @ scores.T / product.squares[kept]
-    return Components(
-        parts.weights[kept].T, parts.loadings[kept].T, parts.rotations[kept].T, y_loadings, scores.T
-    )
+    matrices = (parts.weights, parts.loadings, parts.rotations, y_loadings, parts.score_squares)
+    weights, loadings, rotations, y_loadings, squares = (matrix[kept].T for matrix in matrices)
+    return Components(weights, loadings, rotations, y_loadings, squares, scores_of)
 
 
 def extract(
@@ -106,12 +119,12 @@ def extract(
             cross -= times(times(cross, weights.mT), weights)
         sound = (squares[..., 0] > floor * np.vecdot(R, R)) & (sizes[..., 0] > 1e-140)
     sound[..., 1:] &= sizes[..., 1:, 0] > 1e-13 * sizes[..., :-1, 0]
-    return Extraction(W, P, R, Q, sound.cumprod(axis=-1).sum(axis=-1))
+    return Extraction(W, P, R, Q, squares[..., 0], sound.cumprod(axis=-1).sum(axis=-1))
 
 
 def largest_signs(vectors: Array) -> Array:
     """The sign of each column's largest entry, which scikit-learn makes positive."""
-    return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+    return np.sign(vectors.max(axis=0) + vectors.min(axis=0) + 5e-324)
 
 
 def _dominant(cross: Array) -> Array:

@@ -8,8 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from latentloop.models.inputs import all_finite
 from latentloop.models.plain import Array
 from latentloop.models.pls.scaling import column_squares
+
+SAMPLE = 10_000
 
 
 @dataclass
@@ -63,7 +66,7 @@ class LatentModel:
             value = getattr(self, field)
             if value.shape != shape:
                 raise ValueError(f"The model's {field} has shape {value.shape}, not {shape}.")
-            if not np.isfinite(value).all():
+            if not all_finite(value):
                 raise ValueError(f"The model's {field} holds a value that is not finite.")
 
     @property
@@ -77,7 +80,7 @@ class LatentModel:
 
     @cached_property
     def _component_variances(self) -> Array:
-        return self.score_variances * np.vecdot(self.loadings, self.loadings, axis=0)
+        return self.score_variances * column_squares(self.loadings)
 
     @cached_property
     def _total_variance(self) -> float:
@@ -183,44 +186,56 @@ class LatentModel:
 Model = TypeVar("Model", bound=LatentModel)
 
 
+def rows_to_measure(rows: int) -> Array | slice:
+    """All rows, or of very many a fixed random sample, which tells SPE's spread as well."""
+    if rows <= 2 * SAMPLE:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
+
+
 def plane_statistics(
-    Z: Array, scores: Array, loadings: Array, oblique: slice = slice(None)
+    Z: Array,
+    scores: Array,
+    loadings: Array,
+    oblique: slice = slice(None),
+    whole: tuple[int, Array, Array] | None = None,
 ) -> dict[str, Any]:
     """The fields of a `LatentModel` that describe how the scaled rows `Z` lie about the plane.
 
     The scores must be orthogonal. `oblique` picks the loadings to which the residuals are not.
+    `Z` may be a sample if `whole` has the table's row count, column variances and score squares.
     """
-    rows, components = scores.shape
-    T, overlaps = scores.T, loadings.T @ loadings
-    score_squares, lengths = np.vecdot(T, T), np.einsum("ij,ij->i", Z, Z)
-    fitted = overlaps @ T
-    leftover = loadings.T[oblique] @ Z.T - fitted[oblique]
-    fitted[oblique] += 2 * leftover
-    spe = lengths - np.einsum("ai,ai->i", fitted, T)
-    squares = np.maximum(column_squares(Z) - loadings**2 @ score_squares, 0)
-    if spe.sum() < 1e-6 * lengths.sum():  # Those differences have too few digits left.
+    if whole is None:
+        whole = len(Z), column_squares(Z) / (len(Z) - 1), column_squares(scores)
+    rows, variances, score_squares = whole
+    score_variances, components = score_squares / (rows - 1), len(score_squares)
+    residual_variances = np.maximum(variances - loadings**2 @ score_variances, 0)
+    if residual_variances.sum() > 1e-6 * variances.sum():
+        fitted = loadings.T @ loadings @ scores.T
+        fitted[oblique] = 2 * (loadings.T[oblique] @ Z.T) - fitted[oblique]
+        spe = np.vecdot(Z, Z) - np.einsum("ai,ia->i", fitted, scores)
+    else:  # Those differences would have too few digits left.
         residuals = Z - scores @ loadings.T
-        spe, squares = np.vecdot(residuals, residuals), column_squares(residuals)
+        spe = np.vecdot(residuals, residuals)
+        residual_variances = column_squares(residuals) / (len(Z) - 1)
     # The plane was drawn through these rows, so new ones lie farther from it.
-    spe *= (rows + components + 1) / max(rows - components - 1, 1)
-    mean = float(spe.mean())
-    spe -= mean
-    variance = float(spe @ spe) / (rows - 1)
+    widening = (rows + components + 1) / max(rows - components - 1, 1)
+    spe -= spe.sum() / len(spe)
+    variance = float(spe @ spe) / (len(spe) - 1)
     spe /= variance**0.5 or 1.0
     return {
-        "score_variances": score_squares / (rows - 1),
-        "residual_variances": squares / (rows - 1),
-        "spe_mean": mean,
-        "spe_variance": variance,
-        "spe_skewness": float((spe * spe) @ spe) / rows,
+        "score_variances": score_variances,
+        "residual_variances": residual_variances,
+        "spe_mean": widening * float(residual_variances.sum()) * (rows - 1) / rows,
+        "spe_variance": widening**2 * variance,
+        "spe_skewness": float((spe * spe) @ spe) / len(spe),
         "n_rows": rows,
     }
 
 
 def fit_through_gaps(X: Array, fit: Callable[[Array], Model]) -> Model:
     """Fit, and where `X` has gaps refill them from the model and fit again until they settle."""
-    gaps = np.isnan(X)
-    if not gaps.any():
+    if all_finite(X) or not (gaps := np.isnan(X)).any():
         return fit(X)
     if gaps.all(axis=0).any():
         raise ValueError(f"Column {gaps.all(axis=0).argmax()} has no values, only gaps.")

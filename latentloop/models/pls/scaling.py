@@ -14,6 +14,11 @@ def column_squares(X: Array) -> Array:
 
 def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
     """A centred and scaled copy of `X`, its means and its scales (1 for a constant column)."""
+    return standardise_fully(X, scale)[:3]
+
+
+def standardise_fully(X: Array, scale: bool) -> tuple[Array, Array, Array, Array]:
+    """`standardise`, and then the variance of each column of the copy."""
     rows = len(X)
     mean = np.ones(rows) @ X / rows
     centred = X - mean
@@ -26,8 +31,9 @@ def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
     if len(doubtful):
         span = np.ptp(X[:, doubtful], axis=0)
         constant = doubtful[span <= ROUNDING * np.abs(mean[doubtful])]
-        mean[constant], centred[:, constant], spread[constant] = X[0, constant], 0, 1
+        mean[constant], centred[:, constant], spread[constant] = X[0, constant], 0, 0
     if not scale:
-        return centred, mean, np.ones_like(mean)
-    centred *= 1 / spread
-    return centred, mean, spread
+        return centred, mean, np.ones_like(mean), spread**2
+    scales = spread + (spread == 0)
+    centred *= 1 / scales
+    return centred, mean, scales, spread / scales

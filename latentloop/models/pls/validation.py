@@ -118,7 +118,8 @@ def _summary(y: Array, held_out: Array, predictions: Array) -> CrossValidation:
     counts = np.bincount(held_out, minlength=len(Y))
     by_row = np.zeros((len(predictions), *Y.shape))
     if counts.max() > 1:
-        np.add.at(by_row, (slice(None), held_out), predictions / counts[held_out, None])
+        shares = predictions / counts[held_out, None]
+        np.add.at(by_row.swapaxes(0, 1), held_out, shares.swapaxes(0, 1))
     else:
         by_row[:, held_out] = predictions
     by_row[:, counts == 0] = np.nan

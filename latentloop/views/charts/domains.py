@@ -41,7 +41,7 @@ def domain_sections(
     labels: pd.Index,
     requests: pd.DataFrame,
 ) -> list[Section]:
-    """The report of an adaptation. `before` and `after` are the source's and the target's scores."""
+    """An adaptation's report. `before` and `after` are the source's and the target's scores."""
     old = "The old model's scores. Its limits and predictions hold only among the old rows."
     new = (
         "The adapted model's scores, with each domain about its own centre. The distance is "
