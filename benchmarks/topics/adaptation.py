@@ -1,22 +1,22 @@
 """Adaptation with di-PLS.
 
-**Corn**: even rows on one instrument are the labelled source and odd rows on another the unlabelled
-target (m5 to mp5, m5 to mp6, mp5 to m5; four properties; 8 components; no scaling). The figure is the
-geometric mean over those 12 cases. Recentring is λ = 0. diPLSlib uses its own automatic λ. With 10
-labels, both models are scored on the other 30 rows; which rows are labelled matters.
-**Tablets** are the six ordered pairs of scales in the IDRC 2012 shootout set, with no scaling. The two
-constants of the automatic rule were set while looking at these two data sets, so expect a little less
-elsewhere.
+**Corn**: even rows on one instrument are the labelled source and odd rows on another the
+unlabelled target (m5 to mp5, m5 to mp6, mp5 to m5; four properties; 8 components; no scaling).
+The figure is the geometric mean over those 12 cases. Recentring is λ = 0. diPLSlib uses its own
+automatic λ. With 10 labels, both models are scored on the other 30 rows; which rows are labelled
+matters. **Tablets** are the six ordered pairs of scales in the IDRC 2012 shootout set, with no
+scaling. The constants of the automatic rule were set while looking at these two data sets, so
+expect a little less elsewhere.
 
-The tablets fall short when a model has 7 or more components and its source cross-validates best at 5 or
-6: the penalty whitens the data, so that a model which already overfits does so sooner. A milder rule
-cures that, but loses the goal on corn.
+The tablets fall short when a model has 7 or more components and its source cross-validates best
+at 5 or 6: the penalty whitens the data, so that a model which already overfits does so sooner. A
+rule mild enough to cure that loses the goal on corn.
 
-The other data are simulated, 20 seeds each: three overlapping bands, of which one is the analyte, and
-in the target a sloping baseline and a fourth band. Class models are scored on 1000 new rows by their
-threshold alone; ranked grades come in three rounds of four. With no grades a real drop in quality is
-hidden, as it must be. Timings are for 5 components through `DiPLS.fit`, which also finds the limits and
-the distances.
+The other data are simulated, 20 seeds each: three overlapping bands, of which one is the analyte,
+and in the target a sloping baseline and a fourth band. Class models are scored on 1000 new rows
+by their threshold alone; ranked grades come in three rounds of four. With no grades a real drop
+in quality is hidden, as it must be. Timings are for 5 components through `DiPLS.fit`, which also
+finds the limits and the distances.
 """
 
 from collections.abc import Iterator

@@ -3,8 +3,14 @@
 Tables are seeded: 15 latent variables of falling size plus noise. Models have 10 components and
 autoscale X and y. ikpls is timed with the better of its two algorithms, and through its fast
 cross-validation on one process. Our fit goes through `PLS.fit`, so it also checks its input and
-measures every training row's residual for the SPE limit, which ikpls does not do. `diagnose` takes
-one row of 50 columns through `PLS.diagnose` with 5 components, beside pyphi's `pls_pred`.
+measures every training row's residual for the SPE limit, which ikpls does not do. `diagnose`
+takes one row of 50 columns through `PLS.diagnose` with 5 components, beside pyphi's `pls_pred`.
+
+A fit is about level with ikpls's and seldom twice as fast: both spend most of their time in the
+same two matrix-vector products for each component, at the speed of memory. X'X would spare them,
+but costs more unless the table is narrow.
+
+Columns have a mean of 10, or 1000 where it says so, which makes us centre a copy.
 
 The ill-conditioned table has singular values that fall by ten decades, and known coefficients.
 False alarms are counted on new rows, at limits for 1%, over 20 seeds.
@@ -23,15 +29,17 @@ from latentloop.models.pls.validation import cross_validate
 
 PEERS = ["ikpls==6.1.2", "pyphi-mvda==6.0.8"]
 FITS = [(100, 1000, 1), (10_000, 200, 1), (500, 200, 1), (50, 20, 1), (100_000, 30, 1),
-        (200, 10_000, 1), (2000, 300, 30)]  # fmt: skip
+        (200, 10_000, 1), (2000, 300, 30), (5000, 100, 1, 1000)]  # fmt: skip
 
 
-def table(rows: int, columns: int, responses: int = 1, seed: int = 0) -> tuple[Array, Array]:
+def table(
+    rows: int, columns: int, responses: int = 1, offset: float = 10, seed: int = 0
+) -> tuple[Array, Array]:
     rng = np.random.default_rng(seed)
     scores = rng.normal(size=(rows, 15)) * 0.8 ** np.arange(15)
     X = scores @ rng.normal(size=(15, columns)) + 0.3 * rng.normal(size=(rows, columns))
     Y = scores @ rng.normal(size=(15, responses)) + 0.3 * rng.normal(size=(rows, responses))
-    return X + 10, Y
+    return X + offset, Y
 
 
 def quality() -> Iterator[Figure]:
@@ -82,7 +90,7 @@ def speed() -> Iterator[Figure]:
     gaps = []
     for shape in FITS:
         (X, Y), (theirs, expected), pls = tables[f"fit {shape}"], peer[f"fit {shape}"], PLS(10)
-        name = "Fit, {} x {}, {} response(s)".format(*shape)
+        name = "Fit, {} x {}, {} response(s)".format(*shape) + ", large means" * (len(shape) > 3)
         yield faster(name, best_seconds(partial(pls.fit, X, Y), 7), "ikpls", theirs, 1)
         gaps.append(np.abs(pls.predict(X[:20]) - expected).max())
     for folds, label, times in [(10, "10 folds", 2), (500, "leave-one-out", 5)]:

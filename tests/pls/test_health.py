@@ -128,10 +128,11 @@ def test_confidence_is_a_share():
 
 
 @both
-@pytest.mark.parametrize("shape", [(80, 9, 1), (80, 9, 3), (15, 50, 1)])
+@pytest.mark.parametrize("shape", [(80, 9, 1), (80, 9, 3), (15, 50, 1), (600, 500, 1)])
 @pytest.mark.parametrize("noise", [0.3, 1e-6])
 def test_fit_and_later_scoring_agree(kind, shape, noise):
     X, y = latent_rows(*shape, noise=noise)
+    X -= 0.9 * X.mean(axis=0)
     model, rows = kind(3).fit(X, y).model_, len(X)
     result, widening = model.diagnose(X), (rows + 4) / (rows - 4)
     assert result.t2.sum() == pytest.approx(3 * (rows - 1))

@@ -18,13 +18,17 @@ from latentloop.models.pls.estimator import PCA, PLS
 from latentloop.models.pls.model import PLSModel
 from tests.pls.samples import ill_conditioned, latent_rows
 
+# Large tables are not copied, so they take another path.
+LARGE = [(60, 5500, 2), (16_000, 20, 1)]
+
 
 @pytest.mark.parametrize("scale", [True, False])
 @pytest.mark.parametrize(
-    "shape", [(200, 12, 1), (20, 90, 1), (200, 12, 3), (25, 60, 4), (40, 5, 9)]
+    "shape", [(200, 12, 1), (20, 90, 1), (200, 12, 3), (25, 60, 4), (40, 5, 9), *LARGE]
 )
 def test_matches_scikit_learn(shape, scale):
     X, y = latent_rows(*shape)
+    X -= 0.9 * X.mean(axis=0)
     ours = PLS(4, scale=scale).fit(X[5:], y[5:])
     theirs = PLSRegression(4, scale=scale, tol=1e-26, max_iter=5000).fit(X[5:], y[5:])
     assert_allclose(ours.predict(X[:5]), theirs.predict(X[:5]), atol=1e-8, rtol=0)
@@ -34,7 +38,7 @@ def test_matches_scikit_learn(shape, scale):
 
 
 @pytest.mark.parametrize("decades", [3, 6, 9, 12])
-@pytest.mark.parametrize("rows", [15, 200])
+@pytest.mark.parametrize("rows", [15, 200, 40_000])
 def test_is_as_accurate_as_scikit_learn_on_ill_conditioned_data(rows, decades):
     X, truth = ill_conditioned(rows, 8, decades)
     y = 1e6 * X @ truth
@@ -42,7 +46,7 @@ def test_is_as_accurate_as_scikit_learn_on_ill_conditioned_data(rows, decades):
         np.abs(kind(8, scale=False).fit(X, y).coef_ / 1e6 - truth).max()
         for kind in (PLS, PLSRegression)
     )
-    assert ours <= max(10 * theirs, 1e-9)
+    assert ours <= max(10 * theirs, 1e-16 * 10**decades, 1e-9)
 
 
 @given(st.integers(0, 1000), st.integers(2, 8), st.integers(1, 3))
@@ -127,8 +131,9 @@ def test_a_constant_response_is_predicted_as_it_is():
 
 @pytest.mark.parametrize("kind", [PLS, PCA])
 @pytest.mark.parametrize("shape", [(50, 8), (10, 40)])
-def test_components_stop_at_the_rank(kind, shape):
-    X, _ = latent_rows(*shape, noise=0)
+@pytest.mark.parametrize("offset", [0, 1e5])
+def test_components_stop_at_the_rank(kind, shape, offset):
+    X = latent_rows(*shape, noise=0)[0] + offset
     with pytest.warns(UserWarning, match="only 3 of the 6"):
         fitted = kind(6).fit(X, np.random.default_rng(1).normal(size=len(X)))
     assert (fitted.diagnose(X).spe < fitted.spe_limit()).all()

@@ -117,13 +117,14 @@ def _plane(domains: Domains, rows: Array, parts: Components, signs: Array) -> di
     """The source's `LatentModel` fields. Loadings come from `rows`, interferents and all."""
     scores = parts.scores * signs
     loadings = domains.expand(rows.T @ scores / parts.score_squares)
+    rotations = domains.expand(parts.rotations) * signs
     scaled = np.vstack([domains.scaled, domains.expand(rows[len(domains.scaled) :].T).T])
     return {
         "x_mean": domains.mean,
         "x_scale": domains.scales,
         "loadings": loadings,
-        "rotations": domains.expand(parts.rotations) * signs,
-        **plane_statistics(scaled, scores, loadings),
+        "rotations": rotations,
+        **plane_statistics(scaled, rotations, loadings, parts.score_squares, scores.T),
     }
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from latentloop.models.plain import Array
+from latentloop.models.pls.scaling import Scaled
 
 # Shares of X's sum of squares. A component below the first is rounding error; one below the
 # second cannot be found to eight digits from X'X, which squares the condition number.
@@ -34,12 +35,14 @@ class Components:
     rotations: Array
     y_loadings: Array
     score_squares: Array
-    scores_of: Callable[[Array | slice], Array]
-    """The scores of some rows, which for a tall table cost far less than all of them."""
+    table: Scaled
+    found_scores: Array | None = None
 
     @cached_property
     def scores(self) -> Array:
-        return self.scores_of(slice(None))
+        """Worked out on demand for a tall table, whose fit does not need them."""
+        known = self.found_scores
+        return (self.table.scores(self.rotations.T) if known is None else known).T
 
 
 @dataclass(frozen=True)
@@ -55,35 +58,32 @@ class Extraction:
 
 
 def pls_components(
-    X: Array, Y: Array, n_components: int, steer: Steer | None = None, total: float | None = None
+    X: Array | Scaled, Y: Array, n_components: int, steer: Steer | None = None
 ) -> Components:
     """PLS of 2-D `X` and `Y` as they stand: nothing is centred or scaled.
 
-    Fewer components come back when the data hold no more. `total` is X's sum of squares, if known.
+    Fewer components come back when the data hold no more.
     """
-    total = float(np.linalg.norm(X)) ** 2 if total is None else total
-    rows, columns = X.shape
-    cross = Y.T @ X
+    table = Scaled.of(X)
+    (rows, columns), cross, magnitude = table.X.shape, table.pull(Y.T), table.magnitude()
     # X'X costs one pass at the speed of a matrix product; without it each component costs two.
     if steer is None and rows > 2 * columns and columns < 10 * n_components:
-        gram = X.T @ X
-        parts = extract(cross, _gram_product(gram), n_components, GRAM_FLOOR * total)
+        parts = extract(cross, _gram_product(table.gram()), n_components, GRAM_FLOOR * magnitude)
         if parts.found == n_components:
-            return _kept(parts, parts.y_loadings, lambda some: (parts.rotations @ X[some].T).T)
-    product = _RowProduct(X, n_components)
-    parts = extract(cross, product, n_components, RANK_FLOOR * total, steer)
+            return _kept(parts, parts.y_loadings, table)
+    product = _RowProduct(table, n_components)
+    parts = extract(cross, product, n_components, RANK_FLOOR * (magnitude + table.removed), steer)
     scores = product.scores[: parts.found]
-    y_loadings = scores @ Y / product.squares[: parts.found, None]
-    return _kept(parts, y_loadings, lambda some: scores.T[some])
+    return _kept(parts, scores @ Y / product.squares[: parts.found, None], table, scores)
 
 
 def _kept(
-    parts: Extraction, y_loadings: Array, scores_of: Callable[[Array | slice], Array]
+    parts: Extraction, y_loadings: Array, table: Scaled, scores: Array | None = None
 ) -> Components:
     kept = slice(int(parts.found))
     matrices = (parts.weights, parts.loadings, parts.rotations, y_loadings, parts.score_squares)
     weights, loadings, rotations, y_loadings, squares = (matrix[kept].T for matrix in matrices)
-    return Components(weights, loadings, rotations, y_loadings, squares, scores_of)
+    return Components(weights, loadings, rotations, y_loadings, squares, table, scores)
 
 
 def extract(
@@ -109,12 +109,14 @@ def extract(
             this, earlier = np.s_[..., a : a + 1, :], np.s_[..., :a, :]
             w = _dominant(cross)
             sizes[this] = size = np.sqrt(times(w, w.mT))
-            w = w * (1 / size)
-            W[this] = w = w if steer is None else steer(w, W[earlier])
+            w = np.multiply(w, 1 / size, out=W[this])
+            if steer is not None:
+                w[:] = steer(w, W[earlier])
             r, pulled, square = product(w - times(times(w, P[earlier].mT), R[earlier]), R[earlier])
             Q[this] = q = times(w, cross.mT) / square
-            P[this], R[this], squares[this] = pulled * (1 / square), r, square
-            cross = cross - q.mT * pulled
+            R[this], squares[this] = r, square
+            np.multiply(pulled, 1 / square, out=P[this])
+            cross = cross - times(q.mT, pulled)
             weights = W[..., : a + 1, :]
             cross -= times(times(cross, weights.mT), weights)
         sound = (squares[..., 0] > floor * np.vecdot(R, R)) & (sizes[..., 0] > 1e-140)
@@ -124,7 +126,7 @@ def extract(
 
 def largest_signs(vectors: Array) -> Array:
     """The sign of each column's largest entry, which scikit-learn makes positive."""
-    return np.sign(vectors.max(axis=0) + vectors.min(axis=0) + 5e-324)
+    return np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1.0, -1.0)
 
 
 def _dominant(cross: Array) -> Array:
@@ -149,16 +151,16 @@ def _gram_product(gram: Array) -> Product:
 class _RowProduct:
     """Multiplies by the rows themselves, and keeps the scores orthogonal to working precision."""
 
-    def __init__(self, X: Array, n_components: int) -> None:
-        self.X = X
-        self.scores = np.empty((n_components, len(X)))
+    def __init__(self, table: Scaled, n_components: int) -> None:
+        self.table = table
+        self.scores = np.empty((n_components, len(table.X)))
         self.squares = np.empty(n_components)
 
     def __call__(self, r: Array, earlier: Array) -> tuple[Array, Array, Array]:
         a = len(earlier)
-        t, scores = r @ self.X.T, self.scores[:a]
+        t, scores = self.table.scores(r), self.scores[:a]
         overlap = t.dot(scores.T) / self.squares[:a]
         t -= overlap.dot(scores)
         square = t.dot(t.T)
         self.scores[a], self.squares[a] = t, square[0, 0]
-        return r - overlap.dot(earlier), t @ self.X, square
+        return r - overlap.dot(earlier), self.table.pull(t), square

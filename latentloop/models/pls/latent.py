@@ -1,7 +1,7 @@
 """What PCA and PLS share: scores, T², SPE, their limits and their contributions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeVar
@@ -10,8 +10,9 @@ import numpy as np
 
 from latentloop.models.inputs import all_finite
 from latentloop.models.plain import Array
-from latentloop.models.pls.scaling import column_squares
+from latentloop.models.pls.scaling import Scaled, column_squares
 
+# This many rows of a far taller table tell SPE's spread as well as all of them.
 SAMPLE = 10_000
 
 
@@ -186,38 +187,35 @@ class LatentModel:
 Model = TypeVar("Model", bound=LatentModel)
 
 
-def rows_to_measure(rows: int) -> Array | slice:
-    """All rows, or of very many a fixed random sample, which tells SPE's spread as well."""
-    if rows <= 2 * SAMPLE:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
-
-
 def plane_statistics(
-    Z: Array,
-    scores: Array,
+    Z: Array | Scaled,
+    rotations: Array,
     loadings: Array,
+    score_squares: Array,
+    scores: Array | None = None,
     oblique: slice = slice(None),
-    whole: tuple[int, Array, Array] | None = None,
 ) -> dict[str, Any]:
     """The fields of a `LatentModel` that describe how the scaled rows `Z` lie about the plane.
 
-    The scores must be orthogonal. `oblique` picks the loadings to which the residuals are not.
-    `Z` may be a sample if `whole` has the table's row count, column variances and score squares.
+    The scores, one row for each component if they are at hand, must be orthogonal. `oblique` picks
+    the loadings to which the residuals are not.
     """
-    if whole is None:
-        whole = len(Z), column_squares(Z) / (len(Z) - 1), column_squares(scores)
-    rows, variances, score_squares = whole
-    score_variances, components = score_squares / (rows - 1), len(score_squares)
-    residual_variances = np.maximum(variances - loadings**2 @ score_variances, 0)
-    if residual_variances.sum() > 1e-6 * variances.sum():
-        fitted = loadings.T @ loadings @ scores.T
-        fitted[oblique] = 2 * (loadings.T[oblique] @ Z.T) - fitted[oblique]
-        spe = np.vecdot(Z, Z) - np.einsum("ai,ia->i", fitted, scores)
+    table = Scaled.of(Z)
+    rows, components = len(table.X), len(score_squares)
+    if rows > 2 * SAMPLE:
+        some = np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
+        table, scores = replace(table, X=table.X.take(some, axis=0)), None
+    scores = table.scores(rotations.T) if scores is None else scores
+    score_variances = score_squares / (rows - 1)
+    residual_variances = np.maximum(table.variances - loadings**2 @ score_variances, 0)
+    if residual_variances.sum() > 1e-6 * table.variances.sum():
+        fitted = loadings.T @ loadings @ scores
+        fitted[oblique] = 2 * table.scores(loadings.T[oblique]) - fitted[oblique]
+        spe = table.row_squares() - np.einsum("ai,ai->i", fitted, scores)
     else:  # Those differences would have too few digits left.
-        residuals = Z - scores @ loadings.T
+        residuals = table.values() - scores.T @ loadings.T
         spe = np.vecdot(residuals, residuals)
-        residual_variances = column_squares(residuals) / (len(Z) - 1)
+        residual_variances = column_squares(residuals) / (len(spe) - 1)
     # The plane was drawn through these rows, so new ones lie farther from it.
     widening = (rows + components + 1) / max(rows - components - 1, 1)
     spe -= spe.sum() / len(spe)
@@ -235,8 +233,11 @@ def plane_statistics(
 
 def fit_through_gaps(X: Array, fit: Callable[[Array], Model]) -> Model:
     """Fit, and where `X` has gaps refill them from the model and fit again until they settle."""
-    if all_finite(X) or not (gaps := np.isnan(X)).any():
-        return fit(X)
+    try:
+        return fit(X)  # Gaps stop this at its first step, so complete data need no search for them.
+    except ValueError:
+        if not (gaps := np.isnan(X)).any():
+            raise
     if gaps.all(axis=0).any():
         raise ValueError(f"Column {gaps.all(axis=0).argmax()} has no values, only gaps.")
     filled = np.where(gaps, np.nanmean(X, axis=0), X)

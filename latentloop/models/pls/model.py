@@ -13,9 +13,8 @@ from latentloop.models.pls.latent import (
     check_components,
     fit_through_gaps,
     plane_statistics,
-    rows_to_measure,
 )
-from latentloop.models.pls.scaling import standardise, standardise_fully
+from latentloop.models.pls.scaling import standardise, standardised
 
 
 @dataclass
@@ -83,9 +82,11 @@ def fit_pls(X: Array, Y: Array, n_components: int, scale: bool = True) -> PLSMod
     oblique = slice(-1, None) if V.shape[1] == 1 else slice(None)
 
     def fit(complete: Array) -> PLSModel:
-        Z, x_mean, x_scale, variances = standardise_fully(complete, scale)
-        parts = pls_components(Z, V, n_components, total=variances.sum() * (len(Z) - 1))
-        some, whole = rows_to_measure(len(Z)), (len(Z), variances, parts.score_squares)
+        Z, x_mean, x_scale = standardised(complete, scale)
+        parts = pls_components(Z, V, n_components)
+        statistics = plane_statistics(
+            Z, parts.rotations, parts.loadings, parts.score_squares, parts.found_scores, oblique
+        )
         signs = largest_signs(parts.weights)
         return PLSModel(
             x_mean=x_mean,
@@ -96,7 +97,7 @@ def fit_pls(X: Array, Y: Array, n_components: int, scale: bool = True) -> PLSMod
             y_mean=y_mean,
             y_scale=y_scale,
             y_loadings=parts.y_loadings * signs,
-            **plane_statistics(Z[some], parts.scores_of(some), parts.loadings, oblique, whole),
+            **statistics,
         )
 
     return fit_through_gaps(X, fit)

@@ -19,15 +19,20 @@ def fit_pca(X: Array, n_components: int, scale: bool = True) -> LatentModel:
 
     def fit(complete: Array) -> LatentModel:
         Z, mean, scales = standardise(complete, scale)
-        axes = principal_axes(Z, n_components)
-        statistics = plane_statistics(Z, Z @ axes, axes, oblique=slice(0))
+        offsets = (mean / scales)[Z.any(axis=0)]
+        axes = principal_axes(Z, n_components, len(Z) * float(offsets @ offsets))
+        scores = axes.T @ Z.T
+        statistics = plane_statistics(Z, axes, axes, np.vecdot(scores, scores), scores, slice(0))
         return LatentModel(mean, scales, axes, axes, **statistics)
 
     return fit_through_gaps(X, fit)
 
 
-def principal_axes(Z: Array, count: int) -> Array:
-    """At most `count` leading right singular vectors of `Z`, as columns."""
+def principal_axes(Z: Array, count: int, removed: float = 0) -> Array:
+    """At most `count` leading right singular vectors of `Z`, as columns.
+
+    `removed` is the sum of squares that centring took out, whose rounding is no component.
+    """
     tall = len(Z) >= Z.shape[1]
     squares, vectors = np.linalg.eigh(Z.T @ Z if tall else Z @ Z.T)
     total, squares, vectors = squares.sum(), squares[::-1][:count], vectors[:, ::-1][:, :count]
@@ -35,5 +40,5 @@ def principal_axes(Z: Array, count: int) -> Array:
         axes = vectors if tall else Z.T @ vectors / np.sqrt(squares)
     else:
         _, singular, rows = np.linalg.svd(Z, full_matrices=False)
-        axes = rows[singular**2 > RANK_FLOOR * total][:count].T
+        axes = rows[singular**2 > RANK_FLOOR * (total + removed)][:count].T
     return axes * largest_signs(axes)
