@@ -24,9 +24,10 @@ from latentloop.models.plain import Array
 class DynamicModel:
     """A linear plant around the steady operating point (`u0`, `y0`); u[k] first shows in y[k+1].
 
-    The response is that of `elements` (a row for each output) if there are any, else of `blocks`,
-    else of the `latent` channels. `gain_covariance` is that of the gain flattened row by row, and
-    None for an exact model. `fit` (free run) and `one_step_fit` are in % by output, on held-out rows.
+    The response is the sum of `elements` (a row for each output) and `blocks`; a model with neither
+    is its `latent` channels. `gain_covariance` is that of the gain flattened row by row, and None
+    for an exact model. `noise_sd` is the standard deviation of the one-step prediction error.
+    `fit` (free run) and `one_step_fit` are in % by output, on held-out rows.
     """
 
     sample_time: float
@@ -127,11 +128,10 @@ class DynamicModel:
 
     @cached_property
     def _parts(self) -> list[Block]:
-        if self.elements is not None:
-            return sampled_blocks(self.elements, self.sample_time)
-        if self.blocks is None and self.latent is not None:
+        if self.elements is None and self.blocks is None and self.latent is not None:
             return [channel.block() for channel in self.latent.channels]
-        return self.blocks or []
+        sampled = [] if self.elements is None else sampled_blocks(self.elements, self.sample_time)
+        return sampled + (self.blocks or [])
 
     def _respond(self, deviations: Array) -> Array:
         zero = np.zeros((len(deviations), len(self.y0)))

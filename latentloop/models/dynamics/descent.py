@@ -1,0 +1,59 @@
+"""Levenberg-Marquardt descent for a stack of small problems that advance in the same array calls.
+
+SciPy's solvers take one problem at a time, and a structure search tries hundreds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentloop.models.plain import Array
+
+# Takes problems x parameters; gives each sum of squares, with -J'r and J'J of its residuals r.
+Squares = Callable[[Array], tuple[Array, Array, Array]]
+
+
+@dataclass
+class Prior:
+    """Independent normal priors and hard bounds on the parameters."""
+
+    mean: Array
+    precision: Array
+    low: Array
+    high: Array
+
+    def tiled(self, times: int) -> "Prior":
+        return Prior(*(np.tile(part, times) for part in vars(self).values()))
+
+    def cost(self, x: Array, free: Array) -> Array:
+        return (free * self.precision * (x - self.mean) ** 2).sum(axis=-1)
+
+
+def descend(
+    squares: Squares, x: Array, free: Array, prior: Prior, steps: int, tolerance: float = 0.05
+) -> tuple[Array, Array]:
+    """The parameters and cost after at most `steps`. Only those marked `free` move."""
+    identity = np.eye(x.shape[1])
+    x = np.where(free, np.clip(x, prior.low, prior.high), x)
+    cost, pull, curvature = squares(x)
+    cost = cost + prior.cost(x, free)
+    damping = np.full(len(x), 1e-3)
+    done = np.zeros(len(x), dtype=bool)
+    for _ in range(steps):
+        downhill = pull - prior.precision * (x - prior.mean)
+        moving = free & np.where(downhill > 0, x < prior.high, x > prior.low)
+        matrix = curvature * (moving[:, :, None] & moving[:, None, :]) + identity * prior.precision
+        matrix *= 1 + identity * damping[:, None, None]
+        step = np.linalg.solve(matrix, (downhill * moving)[..., None])[..., 0]
+        trial = np.where(moving, np.clip(x + step, prior.low, prior.high), x)
+        trial_cost, trial_pull, trial_curvature = squares(trial)
+        trial_cost = trial_cost + prior.cost(trial, free)
+        better = trial_cost < cost
+        done |= np.abs(cost - trial_cost) < tolerance
+        x[better], cost[better] = trial[better], trial_cost[better]
+        pull[better], curvature[better] = trial_pull[better], trial_curvature[better]
+        damping = np.where(better, np.maximum(damping / 5, 1e-10), np.maximum(damping * 10, 1e-3))
+        if done.all():
+            break
+    return x, cost

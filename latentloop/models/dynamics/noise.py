@@ -1,0 +1,115 @@
+"""The spectrum of what the inputs do not explain, and the weighting that makes it white.
+
+The cosine transform nearly decorrelates stationary noise and drift alike, so weighting each
+coefficient by the spectrum gives the likelihood of Whittle (1953). That is the prediction-error
+criterion, which also holds in closed loop. Dropping the first coefficient removes the offset.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import dct, irfft
+from scipy.linalg import solve_toeplitz
+from scipy.optimize import nnls
+
+from latentloop.models.plain import Array
+
+# In output variances. Without a floor, noise-free data would have us model rounding error.
+FLOOR = 1e-6
+# The gain in -2 log likelihood at which noise counts as coloured.
+COLOURED = 5.0
+BANDS = 60
+PREDICTOR_LAGS = 40
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A sum of white noise, its difference, and noise through single and double lags."""
+
+    lags: Array
+    weights: Array
+
+    def __call__(self, frequencies: Array) -> Array:
+        return FLOOR + _shapes(self.lags, frequencies) @ self.weights
+
+    @property
+    def innovation_sd(self) -> float:
+        """The standard deviation of the best one-step prediction error."""
+        return float(np.exp(np.log(self(frequencies(1024))).mean() / 2))
+
+    def innovations(self, residual: Array) -> Array:
+        """What is left of each value after predicting it from those before."""
+        covariance = irfft(self(np.linspace(0, np.pi, 8193)))[: PREDICTOR_LAGS + 1]
+        predictor = solve_toeplitz(covariance[:-1], covariance[1:])
+        return np.convolve(residual, np.append(1.0, -predictor))[: len(residual)]
+
+
+def frequencies(coefficients: int) -> Array:
+    return np.pi * np.arange(1, coefficients + 1) / (coefficients + 1)
+
+
+def cosines(signals: Array) -> Array:
+    """The cosine transform along the last axis, without the mean."""
+    return dct(signals, norm="ortho")[..., 1:]
+
+
+def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
+    """The likeliest spectrum of cosine coefficients, of which a fit took the share `leverage`.
+
+    A model soaks up slow noise, so ignoring the leverage would understate the gains' errors.
+    """
+    count = len(residual)
+    starts = np.unique(np.geomspace(1, count, BANDS, endpoint=False).astype(int)) - 1
+    lags = np.geomspace(0.5, count / 2, 12)
+    sizes = np.diff(starts, append=count)
+    shapes = np.add.reduceat(_shapes(lags, frequencies(count)), starts) / sizes[:, None]
+    freedom = np.maximum(np.add.reduceat(np.ones(count) - leverage, starts), 1e-3)
+    power = np.add.reduceat(residual**2, starts) / freedom
+    weights = white = np.eye(shapes.shape[1])[0] * (freedom @ power / freedom.sum())
+    for damping in (1.0, 1.0, 1.0, 0.7, 0.7, 0.7, 0.5, 0.5, 0.5, 0.5):
+        trust = np.sqrt(freedom) / (FLOOR + shapes @ weights)
+        columns = shapes * trust[:, None]
+        norms = np.linalg.norm(columns, axis=0)
+        best = nnls(columns / norms, power * trust, maxiter=1000)[0] / norms
+        weights = weights + 0.9 * damping * (best - weights)
+
+    def deviance(weights: Array) -> float:
+        level = FLOOR + shapes @ weights
+        return freedom @ (np.log(level) + power / level)
+
+    return Spectrum(lags, weights if deviance(white) - deviance(weights) > COLOURED else white)
+
+
+def _shapes(lags: Array, frequencies: Array) -> Array:
+    rise = 2 - 2 * np.cos(frequencies)[:, None]
+    lagged = 1 / (1 + rise * lags**2)
+    return np.hstack([np.ones_like(rise), rise, lagged, lagged**2])
+
+
+class Weighting:
+    """Turns the chosen `rows` of signals into independent values of unit noise variance.
+
+    `start` holds signals whose sum, with standard normal weights, is the transient from the plant's
+    unknown first state. It counts as more noise. Rows on both sides of a gap count as neighbours.
+    """
+
+    def __init__(self, rows: Array, spectrum: Spectrum, start: Array) -> None:
+        self.rows, self.spectrum, self.start = rows, spectrum, start
+        self.scale = spectrum(frequencies(len(rows) - 1)) ** -0.5
+        white = self._whiten(start)
+        squares, mixes = np.linalg.eigh(white @ white.T)
+        squares, mixes = squares[squares > 1e-3], mixes[:, squares > 1e-3]
+        self._directions = mixes.T @ white
+        self._shrink = (1 - (1 + squares) ** -0.5) / squares
+        self._transients = mixes.T @ start / (1 + squares[:, None])
+
+    def __call__(self, signals: Array) -> Array:
+        white = self._whiten(signals)
+        return white - (white @ self._directions.T * self._shrink) @ self._directions
+
+    def transient(self, residual: Array) -> Array:
+        """The part of `residual` that the first state explains, on all rows."""
+        return self._directions @ self._whiten(residual) @ self._transients
+
+    def _whiten(self, signals: Array) -> Array:
+        return cosines(signals[..., self.rows]) * self.scale

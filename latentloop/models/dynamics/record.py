@@ -1,0 +1,128 @@
+"""The rows of an experiment, checked and scaled for identification."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+
+from latentloop.models.inputs import as_matrix, column_names
+from latentloop.models.plain import Array
+
+MIN_ROWS = 30
+ROWS_PER_INPUT = 10
+MAX_INPUTS = 40
+# The least share of an input's variance that the other inputs must leave unexplained.
+OWN_SHARE = 1e-4
+
+
+@dataclass
+class Record:
+    """Inputs about `u0` and outputs about `y_mean`, both in standard deviations.
+
+    Gaps in `U` are filled and marked in `filled`; gaps in `Y` stay NaN. `free` has a column for
+    each direction in which the inputs can move, orthonormal in the plant's units.
+    """
+
+    U: Array
+    Y: Array
+    filled: Array
+    u0: Array
+    u_scale: Array
+    y_mean: Array
+    y_scale: Array
+    free: Array
+    input_names: list[str]
+
+    @property
+    def gain_units(self) -> Array:
+        """What turns a scaled gain into the plant's units, outputs x inputs."""
+        return self.y_scale[:, None] / self.u_scale
+
+
+def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
+    """Check and scale the rows. Inputs that cannot be told apart are refused by name."""
+    inputs = as_matrix(U, "U", vector="column", missing=True)
+    outputs = as_matrix(Y, "Y", vector="column", missing=True)
+    if len(inputs) != len(outputs):
+        raise ValueError(f"U has {len(inputs)} rows, but Y has {len(outputs)}")
+    if inputs.shape[1] > MAX_INPUTS:
+        raise ValueError(f"U has {inputs.shape[1]} inputs, over the limit of {MAX_INPUTS}")
+    names = _names(U, "u", inputs.shape[1])
+    needed = MIN_ROWS + ROWS_PER_INPUT * len(names)
+    _check_rows("input", names, inputs, needed)
+    _check_rows("output", _names(Y, "y", outputs.shape[1]), outputs, needed)
+    filled = np.isnan(inputs)
+    inputs = np.column_stack([_fill(column) for column in inputs.T])
+    free = _free_directions(constraints, len(names))
+    # What the inputs do after the last reading teaches nothing.
+    seen = inputs[: np.flatnonzero(~np.isnan(outputs).all(axis=1))[-1]]
+    _check_excitation(seen, names, free, filled[: len(seen)].any(axis=1))
+    u0, u_scale = _centre(inputs, free), np.where(_still(inputs), 1.0, inputs.std(axis=0))
+    y_mean = np.nanmean(outputs, axis=0)
+    y_scale = np.where(_still(outputs), 1.0, np.nanstd(outputs, axis=0))
+    scaled = (outputs - y_mean) / y_scale * ~_still(outputs)
+    return Record(
+        (inputs - u0) / u_scale, scaled, filled, u0, u_scale, y_mean, y_scale, free, names
+    )
+
+
+def _names(table: Any, letter: str, count: int) -> list[str]:
+    given = column_names(table) if hasattr(table, "columns") else None
+    return given or [f"{letter}{number + 1}" for number in range(count)]
+
+
+def _check_rows(role: str, names: list[str], values: Array, needed: int) -> None:
+    for name, count in zip(names, np.isfinite(values).sum(axis=0), strict=True):
+        if count < needed:
+            raise ValueError(
+                f"{role} {name!r} has {count} samples, but identification needs at least {needed}"
+            )
+
+
+def _fill(column: Array) -> Array:
+    known = np.flatnonzero(~np.isnan(column))
+    return np.interp(np.arange(len(column)), known, column[known])
+
+
+def _still(values: Array) -> Array:
+    spread = np.nanmax(values, axis=0) - np.nanmin(values, axis=0)
+    return spread <= 1e-12 * np.nanmax(np.abs(values), axis=0)
+
+
+def _free_directions(constraints: Any, n_inputs: int) -> Array:
+    if constraints is None or not np.size(constraints):
+        return np.eye(n_inputs)
+    free = null_space(as_matrix(constraints, "constraints", width=n_inputs, vector="row"))
+    if not free.size:
+        raise ValueError("the constraints leave the inputs no direction to move in")
+    return free
+
+
+def _check_excitation(inputs: Array, names: list[str], free: Array, filled: Array) -> None:
+    movable = np.abs(free).max(axis=1) > 1e-9
+    if still := [name for name, bad in zip(names, _still(inputs) & movable, strict=True) if bad]:
+        raise ValueError(
+            f"too little excitation: input {', '.join(map(repr, still))} never moves, "
+            "so its effect cannot be identified"
+        )
+    whole = inputs[~filled] if (~filled).sum() >= MIN_ROWS else inputs
+    scale = np.where(movable, inputs.std(axis=0), 1.0)
+    basis = np.linalg.qr(free / scale[:, None])[0]
+    moves = (whole - whole.mean(axis=0)) / scale @ basis
+    shares, directions = np.linalg.eigh(moves.T @ moves / len(moves))
+    if shares[0] < OWN_SHARE:
+        weights = np.abs(basis @ directions[:, 0])
+        bound = [name for name, w in zip(names, weights, strict=True) if w > 0.1 * weights.max()]
+        raise ValueError(
+            f"too little excitation: inputs {', '.join(map(repr, bound))} only move together, so "
+            "their effects cannot be told apart; move them separately or state the constraint"
+        )
+
+
+def _centre(inputs: Array, free: Array) -> Array:
+    """The middle of the range, about which a designed test moves, or else the mean."""
+    mean, middle = inputs.mean(axis=0), (inputs.min(axis=0) + inputs.max(axis=0)) / 2
+    centre = np.where(np.abs(middle - mean) < 0.5 * inputs.std(axis=0), middle, mean)
+    bound = np.eye(len(free)) - free @ free.T
+    return centre - bound @ (centre - mean)

@@ -1,0 +1,147 @@
+"""Fits one output's sections to every sample, and says how well their gains are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from latentloop.models.dynamics.descent import Prior, descend
+from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum
+from latentloop.models.dynamics.sections import (
+    ABSENT,
+    GAIN,
+    LEAD,
+    T1,
+    T3,
+    sensitivities,
+    settling_time,
+    step_responses,
+    unused,
+)
+from latentloop.models.dynamics.structure import Response
+from latentloop.models.plain import Array
+
+# The prior size of a slow tail that the chosen orders may have missed, as a share of the gain.
+TAIL = 0.05
+
+
+class Drive:
+    """Runs step responses on the recorded inputs, starting at rest."""
+
+    def __init__(self, U: Array) -> None:
+        self.U = U
+        self._spectra: dict[int, Array] = {}
+
+    def times(self, sections: Array) -> Array:
+        return np.arange(min(len(self.U), settling_time(sections)), dtype=float)
+
+    def __call__(self, steps: Array, inputs: Array) -> Array:
+        """A row of outputs for each row of `steps`, which start at time 0, and its input."""
+        rows = len(self.U)
+        size = next_fast_len(rows + 2 ** int(np.ceil(np.log2(steps.shape[1]))), real=True)
+        if size not in self._spectra:
+            self._spectra[size] = rfft(self.U.T, size)
+        pulses = rfft(np.diff(steps, prepend=0), size)
+        return irfft(pulses * self._spectra[size][inputs], size)[:, :rows]
+
+    def output(self, response: Response) -> Array:
+        if not len(response.inputs):
+            return np.zeros(len(self.U))
+        steps = step_responses(response.sections, self.times(response.sections))
+        return self(steps, response.inputs).sum(axis=0)
+
+    def linearise(self, response: Response, free: Array) -> tuple[Array, Array]:
+        """The output, and a row for its derivative by each `free` parameter."""
+        steps, slopes = sensitivities(response.sections, self.times(response.sections))
+        inputs = np.append(response.inputs, response.inputs[np.nonzero(free)[0]])
+        signals = self(np.vstack([steps, slopes[free]]), inputs)
+        return signals[: len(steps)].sum(axis=0), signals[len(steps) :]
+
+
+def polish(
+    drive: Drive, y: Array, response: Response, weighting: Weighting, prior: Prior, steps: int
+) -> Response:
+    """Fit the parameters in use to the rows of `weighting`."""
+    if not len(response.inputs):
+        return response
+    free = ~unused(response.sections)
+    place = np.eye(free.size)[free.ravel()]
+
+    def squares(x: Array) -> tuple[Array, Array, Array]:
+        output, slopes = drive.linearise(Response(x.reshape(-1, 6), response.inputs), free)
+        white = weighting(np.vstack([y - output, slopes]))
+        products = white @ white.T
+        return products[:1, 0], products[:1, 1:] @ place, (place.T @ products[1:, 1:] @ place)[None]
+
+    x, tiled = response.sections.reshape(1, -1), prior.tiled(len(free))
+    x, _ = descend(squares, x, free.reshape(1, -1), tiled, steps, 0.2)
+    return Response(x.reshape(-1, 6), response.inputs)
+
+
+@dataclass
+class Errors:
+    """How the errors of one output's gains arise from its weighted noise.
+
+    They are `influence` (inputs x weighted values) times that noise, and what the priors leave open.
+    """
+
+    covariance: Array
+    influence: Array
+    noise: Array
+    weighting: Weighting
+
+
+def gain_errors(
+    drive: Drive, y: Array, response: Response, weighting: Weighting, prior: Prior
+) -> Errors:
+    """The gains' covariance by Laplace's method, in a model wider than the chosen one.
+
+    The search dropped what the data could not prove, which may exist all the same. So every input
+    gets a gain and a slow tail here, and the noise spectrum is estimated again from what is left.
+    """
+    n_inputs = drive.U.shape[1]
+    residual = y - drive.output(response)
+    idle = np.setdiff1d(np.arange(n_inputs), response.inputs)
+    typical = np.where(np.arange(6) == T1, prior.mean, ABSENT)
+    tails = np.tile(ABSENT, (len(response.inputs), 1))
+    tails[:, T1] = np.log(3 * np.exp(response.sections[:, [T1, T3]]).sum(axis=1))
+    sections = np.vstack([response.sections, tails, np.tile(typical, (len(idle), 1))])
+    inputs = np.concatenate([response.inputs, response.inputs, idle])
+    free = ~unused(sections)
+    free[len(tails) :, 1:] = False
+    precision = np.tile(prior.precision, (len(sections), 1))
+    sizes = TAIL * np.abs(response.sections[:, [GAIN, LEAD]]).max(axis=1, initial=1e-6)
+    precision[len(tails) : 2 * len(tails), GAIN] = sizes**-2
+    slopes = drive.linearise(Response(sections, inputs), free)[1]
+
+    def solve(weighting: Weighting) -> tuple[Array, Array]:
+        white = weighting(slopes)
+        curvature = white @ white.T + np.diag(precision[free])
+        return white, np.linalg.inv(curvature * (1 + 1e-12 * np.eye(len(white))))
+
+    white, covariance = solve(weighting)
+    leverage = np.vecdot(white.T @ covariance, white.T)
+    settled = residual - weighting.transient(residual)
+    spectrum = fit_spectrum(cosines(settled[weighting.rows]), leverage)
+    weighting = Weighting(weighting.rows, spectrum, weighting.start)
+    white, covariance = solve(weighting)
+    section, parameter = np.nonzero(free)
+    to_gains = np.eye(n_inputs)[inputs[section]].T * (parameter == GAIN)
+    influence, noise = to_gains @ covariance @ white, weighting(residual)
+    # How far the wider model would move the gains counts as error too.
+    shift = influence @ noise - to_gains @ covariance @ (precision * (sections - prior.mean))[free]
+    spread = to_gains @ covariance @ to_gains.T + np.outer(shift, shift)
+    return Errors(spread, influence, noise, weighting)
+
+
+def joint_covariance(errors: list[Errors]) -> Array:
+    """The covariance of all gains, row by row. One disturbance may reach several outputs."""
+    n_inputs = len(errors[0].covariance)
+    joint = np.zeros((len(errors), n_inputs, len(errors), n_inputs))
+    for i, one in enumerate(errors):
+        for k, other in enumerate(errors):
+            if np.array_equal(one.weighting.rows, other.weighting.rows):
+                sizes = np.linalg.norm(one.noise) * np.linalg.norm(other.noise) + 1e-300
+                joint[i, :, k] = one.noise @ other.noise / sizes * one.influence @ other.influence.T
+        joint[i, :, i] = one.covariance
+    return joint.reshape(len(errors) * n_inputs, -1)

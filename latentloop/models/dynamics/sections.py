@@ -1,0 +1,113 @@
+"""Low-order responses with a dead time, from which both the latent and the refined model are built.
+
+A section is (gain + lead (T1 + T3) s) exp(-delay s) / ((T1 T2 s² + T1 s + 1)(T3 s + 1)), with time in
+samples. It is a row of six numbers, with the times as logarithms, which keeps every section stable.
+A time that a section does without is too short to see.
+"""
+
+import numpy as np
+
+from latentloop.models.dynamics.descent import Prior
+from latentloop.models.dynamics.transfer import Element
+from latentloop.models.plain import Array
+
+GAIN, DELAY, T1, T2, LEAD, T3 = range(6)
+ABSENT = np.array([0.0, 0.0, 0.0, -16.0, 0.0, -17.0])
+SHORTEST = 0.05
+NUDGE = 1e-5
+
+
+def unused(sections: Array) -> Array:
+    """Which of the optional parameters the sections do without."""
+    return (sections == ABSENT) & (np.arange(6) >= T2)
+
+
+def section_prior(lag: float, gain_variance: float, longest: float) -> Prior:
+    """A wide prior about the time scale `lag`, which decides only what the data leave open."""
+    typical, least, most = np.log([lag, SHORTEST, longest])
+    gain_sd = 3 * np.sqrt(gain_variance + 1e-2)
+    return Prior(
+        np.array([0.0, 0.0, typical, typical - 2, 0.0, typical]),
+        np.array([gain_sd, 3 * lag + 10, 1.5, 2.0, gain_sd / 2, 1.5]) ** -2.0,
+        np.array([-np.inf, 0.0, least, least, -np.inf, least + 0.1]),
+        np.array([np.inf, longest, most, most, np.inf, most + 0.1]),
+    )
+
+
+def step_responses(sections: Array, times: Array) -> Array:
+    """Sections x times."""
+    return _responses(sections, times)[:, 0]
+
+
+def sensitivities(sections: Array, times: Array) -> tuple[Array, Array]:
+    """The step responses, and their derivatives as sections x parameters x times."""
+    count = len(sections)
+    which, time = np.nonzero(~unused(sections)[:, [T1, T2, T3]])
+    parameter = np.array([T1, T2, T3])[time]
+    nudged = sections[which] + NUDGE * np.eye(6)[parameter]
+    responses = _responses(np.concatenate([sections, nudged]), times)
+    steps = responses[:count, 0]
+    slopes = np.zeros((count, 6, len(times)))
+    slopes[:, [GAIN, DELAY, LEAD]] = responses[:count, 1:]
+    slopes[which, parameter] = (responses[count:, 0] - steps[which]) / NUDGE
+    return steps, slopes
+
+
+def settling_time(sections: Array) -> float:
+    """When the slowest of the sections has settled to six digits."""
+    return float((sections[:, DELAY] - 14 / _poles(sections).real.max(axis=1)).max()) + 2
+
+
+def to_element(section: Array, gain_unit: float, sample_time: float) -> Element:
+    """The section in the plant's units."""
+    first, second, third = (
+        np.exp(section[[T1, T2, T3]]) * sample_time * ~unused(section)[[T1, T2, T3]]
+    )
+    lags, denominator = [first], []
+    if 4 * second > first:
+        lags, denominator = [], [first * second, first, 1.0]
+    elif second:
+        lags = list(first * (1 + np.array([1, -1]) * np.sqrt(1 - 4 * second / first)) / 2)
+    lead = section[LEAD] * (first + third) / section[GAIN] if section[LEAD] else 0.0
+    return Element(
+        float(section[GAIN] * gain_unit),
+        tuple(sorted((float(lag) for lag in [*lags, third] if lag), reverse=True)),
+        (float(lead),) if lead else (),
+        float(section[DELAY] * sample_time),
+        denominator=tuple(map(float, denominator)),
+    )
+
+
+def catalogue(knots: Array, lag: float) -> Array:
+    """First-order sections of unit gain that cover the dead times and lags, to start searches from."""
+    delays = np.append([0.0, 1.0], knots[knots < 8 * lag + 10][1::2])
+    lags = np.log(np.geomspace(0.4, min(4 * lag + 2, knots[-1]), 10))
+    grid = np.tile(ABSENT, (len(delays), len(lags), 1))
+    grid[..., GAIN], grid[..., DELAY], grid[..., T1] = 1.0, delays[:, None], lags
+    return grid.reshape(-1, 6)
+
+
+def _poles(sections: Array) -> Array:
+    first, second, third = np.exp(sections[:, [T1, T2, T3]]).T
+    # Partial fractions need distinct poles, so equal ones are parted by a hair.
+    gap = 1 - 4 * second / first
+    half = -(1 + np.sqrt(np.where(np.abs(gap) < 1e-9, 1e-9, gap) + 0j)) / 2
+    return np.column_stack([1 / (first * half), half / second, -(1 + 1e-7) / third])
+
+
+def _responses(sections: Array, times: Array) -> Array:
+    """Sections x (step response, its derivatives by gain, delay and lead) x times."""
+    poles = _poles(sections)
+    others, rest = poles[:, [1, 2, 0]], poles[:, [2, 0, 1]]
+    plain = -others * rest / ((poles - others) * (poles - rest))
+    led = plain * poles * np.exp(sections[:, [T1, T3]]).sum(axis=1, keepdims=True)
+    whole = sections[:, [GAIN]] * plain + sections[:, [LEAD]] * led
+    elapsed = times - sections[:, [DELAY]]
+    started = elapsed > 1e-5
+    exponents = poles[:, :, None] * elapsed[:, None, :]
+    alive = (exponents.real > -30) & started[:, None, :]
+    modes = np.exp(exponents, out=np.zeros_like(exponents), where=alive)
+    responses = (np.stack([whole, plain, -whole * poles, led], axis=1) @ modes).real.copy()
+    responses[:, 0] += sections[:, [GAIN]] * started
+    responses[:, 1] += started
+    return responses

@@ -1,0 +1,140 @@
+"""A first estimate of one output's step responses that assumes only that they are smooth and settle.
+
+This is FIR regression under the tuned-correlated prior of Chen, Ohlsson and Ljung (Automatica
+48:1525, 2012). In a basis of moving averages that prior is diagonal, and windows that grow by a tenth
+each reach any settling time with few terms. The evidence sets the prior and the noise spectrum.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
+from latentloop.models.plain import Array
+
+GROWTH = 1.1
+NOISE_ROUNDS = 4
+PRIOR_ROUNDS = 3
+
+
+class Windows:
+    """Moving averages of the inputs over the last `knots` samples.
+
+    A weighted sum of them is a model whose step responses are straight between the knots.
+    """
+
+    def __init__(self, U: Array) -> None:
+        knots = [1]
+        while knots[-1] < len(U) / 2:
+            knots.append(max(knots[-1] + 1, round(knots[-1] * GROWTH)))
+        self.knots = np.array(knots)
+        # A last input that steps at the start stands for the unknown first state.
+        totals = np.cumsum(np.pad(np.column_stack([U, np.ones(len(U))]), ((1, 0), (0, 0))), 0).T
+        now = np.arange(len(U))
+        earlier = totals[:, np.maximum(now - self.knots[:, None], 0)]
+        self.averages = (totals[:, None, :-1] - earlier) / self.knots[:, None]
+        self.ramps = np.minimum(self.knots / self.knots[:, None], 1.0)
+        self._spectra: tuple[Array, Array] | None = None
+
+    def cosines(self, rows: Array) -> Array:
+        """The transform of all averages on `rows`, which most outputs share."""
+        if self._spectra is None or not np.array_equal(rows, self._spectra[0]):
+            self._spectra = rows, cosines(self.averages[..., rows]).reshape(-1, len(rows) - 1)
+        return self._spectra[1]
+
+    @cached_property
+    def regressors(self) -> Array:
+        """What each knot of each input's step response adds to the output: (inputs x knots) x rows."""
+        by_knot = np.linalg.inv(self.ramps) @ self.averages[:-1]
+        return by_knot.reshape(-1, by_knot.shape[-1])
+
+
+@dataclass
+class Smooth:
+    """Step responses at the knots (inputs x knots), and what was learnt on the way to them."""
+
+    steps: Array
+    gain_covariance: Array
+    gain_prior: float
+    lag: float
+    weighting: Weighting
+
+
+@dataclass
+class Misfit:
+    """The weighted sum of squared errors of flattened step responses s: total - 2 pull·s + s·gram·s."""
+
+    gram: Array
+    pull: Array
+    total: float
+
+    @classmethod
+    def of(cls, windows: Windows, y: Array, weighting: Weighting) -> "Misfit":
+        columns, target = weighting(windows.regressors), weighting(y)
+        return cls(columns @ columns.T, columns @ target, target @ target)
+
+
+def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
+    """Fit the output `y` on `rows`."""
+    columns, target = windows.cosines(rows), cosines(y[rows])
+    groups, knots = windows.averages.shape[:2]
+    lags = np.geomspace(0.5, len(y) / 4, 40)
+    profiles = _profiles(windows.knots, lags)
+    choice = int(np.searchsorted(lags, min(len(y) / 20, 100)))
+    scales = np.ones(groups)
+    # Starting as if all were noise keeps drift from being taken for a slow response.
+    spectrum = fit_spectrum(target)
+    for _ in range(NOISE_ROUNDS):
+        used = np.tile(windows.knots < 12 * lags[choice] + 10, groups)
+        trust = spectrum(frequencies(len(target))) ** -0.5
+        white = columns[used] * trust
+        gram, pull = white @ white.T, white @ (target * trust)
+        mean, informed = np.zeros((2, groups * knots))
+        for _ in range(PRIOR_ROUNDS):
+            prior = np.outer(scales, profiles[choice]).ravel()[used]
+            root = _posterior_root(gram, prior)
+            mean[used] = root.T @ (root @ pull)
+            informed[used] = np.maximum(1 - np.einsum("ij,ij->j", root, root) / prior, 0)
+            choice, scales = _update_prior(
+                mean.reshape(groups, knots), informed.reshape(groups, knots), profiles
+            )
+        spread = blas.dtrmm(1.0, root, white.T, side=1, lower=1, trans_a=1)
+        leverage = np.einsum("ij,ij->i", spread, spread)
+        spectrum = fit_spectrum(target - mean[used] @ white / trust, leverage)
+    gains = root @ np.repeat(np.eye(groups), knots, axis=0)[used, :-1]
+    start = windows.averages[-1] * np.sqrt(scales[-1] * profiles[choice])[:, None]
+    return Smooth(
+        mean.reshape(groups, knots)[:-1] @ windows.ramps,
+        gains.T @ gains,
+        float(scales[:-1].max()),
+        float(lags[choice]),
+        Weighting(rows, spectrum, start[profiles[choice] > 1e-9]),
+    )
+
+
+def _profiles(knots: Array, lags: Array) -> Array:
+    """For each lag, the prior variances of the windows' weights, which add up to 1."""
+    decay = np.exp(-2 * np.append(0, knots) / lags[:, None])
+    variances = -np.diff(decay) * knots**2
+    return variances / variances.sum(axis=1, keepdims=True) + 1e-14
+
+
+def _posterior_root(gram: Array, prior: Array) -> Array:
+    """A lower triangle R for which R'R is the posterior covariance."""
+    # The small multiple of the diagonal keeps rounding error from breaking the factorisation.
+    precision = gram + np.diag(1 / prior + 1e-12 * gram.diagonal())
+    factor = lapack.dpotrf(precision.T, lower=1, overwrite_a=1)[0]
+    return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+
+
+def _update_prior(mean: Array, informed: Array, profiles: Array) -> tuple[int, Array]:
+    """MacKay's fixed-point step for the evidence, over one lag and a scale for each input."""
+    counts = informed.sum(axis=1) + 1e-9
+    scales = (1 / profiles) @ (mean**2).T / counts + 1e-12
+    choice = int(np.argmin(np.log(scales) @ counts + np.log(profiles) @ informed.sum(axis=0)))
+    best = scales[choice]
+    # An input that seems idle keeps some prior, or its gain would come out as certainly zero.
+    best[:-1] = np.maximum(best[:-1], 0.01 * best[:-1].max())
+    return choice, best

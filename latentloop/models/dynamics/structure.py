@@ -1,0 +1,177 @@
+"""Chooses the order and dead time of each input's effect on one output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentloop.models.dynamics.descent import Prior, descend
+from latentloop.models.dynamics.sections import (
+    ABSENT,
+    DELAY,
+    GAIN,
+    T1,
+    T2,
+    T3,
+    catalogue,
+    sensitivities,
+    step_responses,
+    unused,
+)
+from latentloop.models.dynamics.smooth import Misfit
+from latentloop.models.plain import Array
+
+# What a parameter must take off the weighted sum of squares to be kept. A first section has three,
+# and a search over dead times and lags, so noise alone pays for one about once in 200 tries.
+PRICE = 4.5
+MAX_SWEEPS = 4
+MAX_SECTIONS = 3
+
+
+@dataclass
+class Response:
+    """One output's response: a sum of sections, each driven by one of the `inputs`."""
+
+    sections: Array
+    inputs: Array
+
+    def without(self, index: int) -> "Response":
+        return Response(np.delete(self.sections, index, 0), np.delete(self.inputs, index))
+
+    def plus(self, section: Array, j: int) -> "Response":
+        return Response(np.vstack([self.sections, section]), np.append(self.inputs, j))
+
+
+class Search:
+    """Revisits one section at a time, trying all its forms at once while the others may adjust."""
+
+    def __init__(self, misfit: Misfit, knots: Array, prior: Prior, lag: float) -> None:
+        self.misfit, self.knots, self.prior = misfit, knots, prior
+        self.n_inputs = len(misfit.pull) // len(knots)
+        self.starts = catalogue(knots, lag)
+        self.start_steps = step_responses(self.starts, knots)
+
+    def run(self, steps: Array) -> Response:
+        """The best response found from first estimates of the step responses, inputs x knots."""
+        first = [self._imitate(steps, j) for j in range(self.n_inputs)]
+        response, cost = self._settle(Response(np.array(first), np.arange(self.n_inputs)))
+        for sweep in range(MAX_SWEEPS):
+            before = cost
+            for j in np.argsort(-np.abs(steps).max(axis=1)):
+                # Further sections wait until the first ones have found their form.
+                for place in range(MAX_SECTIONS if sweep else 1):
+                    own = np.flatnonzero(response.inputs == j)
+                    if place > len(own):
+                        break
+                    trial = self._revisit(response, j, own[place] if place < len(own) else None)
+                    if trial is not None:
+                        trial, trial_cost = self._settle(trial)
+                        if trial_cost < cost:
+                            response, cost = trial, trial_cost
+            if sweep and cost > before - PRICE:
+                break
+        return response
+
+    def _imitate(self, steps: Array, j: int) -> Array:
+        own = self._own(j)
+        gram = self.misfit.gram[own, own]
+        return self._best_start(gram, gram @ steps[j])
+
+    def _own(self, j: int) -> slice:
+        return slice(j * len(self.knots), (j + 1) * len(self.knots))
+
+    def _best_start(self, gram: Array, pull: Array) -> Array:
+        pulls = self.start_steps @ pull
+        sizes = np.vecdot(self.start_steps @ gram, self.start_steps) + self.prior.precision[GAIN]
+        best = np.argmax(pulls**2 / sizes - self.prior.cost(self.starts, ~unused(self.starts)))
+        return np.append(pulls[best] / sizes[best], self.starts[best, 1:])
+
+    def _linearise(self, sections: Array, inputs: Array) -> tuple[Array, Array]:
+        """The flattened step responses, and their derivatives by each parameter in use."""
+        steps, slopes = sensitivities(sections, self.knots)
+        place = np.eye(self.n_inputs)[inputs]
+        spread = place[:, None, :, None] * slopes[:, :, None, :]
+        return (place.T @ steps).ravel(), spread.reshape(-1, len(self.misfit.pull))
+
+    def _settle(self, response: Response) -> tuple[Response, float]:
+        """Fit all parameters together. The cost includes their price."""
+        gram, pull, total = self.misfit.gram, self.misfit.pull, self.misfit.total
+        if not len(response.inputs):
+            return response, total
+
+        def squares(x: Array) -> tuple[Array, Array, Array]:
+            steps, slopes = self._linearise(x.reshape(-1, 6), response.inputs)
+            left = pull - gram @ steps
+            cost = total - steps @ (pull + left)
+            return cost[None], (slopes @ left)[None], (slopes @ gram @ slopes.T)[None]
+
+        free = ~unused(response.sections).reshape(1, -1)
+        prior = self.prior.tiled(len(response.inputs))
+        x, cost = descend(squares, response.sections.reshape(1, -1), free, prior, 20)
+        return Response(x.reshape(-1, 6), response.inputs), cost[0] + PRICE * free.sum()
+
+    def _seen_by(self, j: int, others: Response) -> tuple[Array, Array]:
+        """The misfit as a function of input j's section, if the others adjust to first order."""
+        own, gram = self._own(j), self.misfit.gram
+        if not len(others.inputs):
+            return gram[own, own], self.misfit.pull[own]
+        steps, slopes = self._linearise(others.sections, others.inputs)
+        free = ~unused(others.sections).ravel()
+        prior = self.prior.tiled(len(others.inputs))
+        slopes, left = slopes[free], self.misfit.pull - gram @ steps
+        cross = slopes @ gram
+        curvature = cross @ slopes.T + np.diag(prior.precision[free])
+        downhill = slopes @ left - (prior.precision * (others.sections.ravel() - prior.mean))[free]
+        adjust = np.linalg.solve(curvature * (1 + 1e-9 * np.eye(len(cross))), cross[:, own])
+        return gram[own, own] - cross[:, own].T @ adjust, left[own] - downhill @ adjust
+
+    def _revisit(self, response: Response, j: int, index: int | None) -> Response | None:
+        """The response with section `index` in its best form, or with a new one. None if no better."""
+        others = response if index is None else response.without(index)
+        gram, pull = self._seen_by(j, others)
+        start = self._best_start(gram, pull)
+        if index is None:
+            step = step_responses(start[None], self.knots)[0]
+            if step @ pull < 1.5 * PRICE:
+                return None
+            forms = _forms(start)
+        else:
+            forms = np.vstack([response.sections[index], start, _forms(response.sections[index])])
+
+        def squares(x: Array) -> tuple[Array, Array, Array]:
+            steps, slopes = sensitivities(x, self.knots)
+            left = pull - steps @ gram
+            downhill = (slopes @ left[:, :, None])[..., 0]
+            return -np.vecdot(steps, pull + left), downhill, slopes @ gram @ slopes.mT
+
+        free = ~unused(forms)
+        forms, costs = descend(squares, forms, free, self.prior, 12, 0.2)
+        costs += PRICE * free.sum(axis=1)
+        best = np.argmin(costs)
+        if costs[best] >= 0:
+            return None if index is None else others
+        if index is not None and costs[best] > costs[0] - 0.1:
+            return None
+        return others.plus(forms[best], j)
+
+
+def _forms(section: Array) -> Array:
+    """Sections of every order that respond about as `section` does."""
+    gain, delay = section[GAIN], section[DELAY]
+    lag = np.exp(section[[T1, T3]]).sum()
+    inner = np.exp(section[T2]) if unused(section)[T3] else 0.0
+    onset = delay + min(inner, lag / 2)
+    none = np.nan
+    forms = np.array(
+        [  # gain, delay, T1, T2, lead, T3
+            (gain, onset, lag, none, none, none),
+            (gain, 0.6 * onset, lag + 0.4 * onset, 0.3 * onset + 0.02 * lag, none, none),
+            (gain, max(onset - lag / 5, 0), 1.1 * lag, 0.23 * lag, none, none),
+            (gain, onset, 1.5 * lag, 0.2 * lag, 0.3 * gain, none),
+            (gain, 0.3 * onset, lag + 0.3 * onset, 0.2 * onset + 0.02 * lag, -0.2 * gain, none),
+            (gain, 0.5 * onset, 0.3 * onset + 0.05 * lag, 0.3 * onset + 0.05 * lag, none, lag),
+            (gain, 0.5 * onset, 0.05 * lag, 0.1 * lag, 0.1 * gain, lag),
+            (gain, 0.5 * onset, 0.15 * lag, 0.2 * lag, 0.3 * gain, 1.2 * lag),
+        ]
+    )
+    forms[:, [T1, T2, T3]] = np.log(forms[:, [T1, T2, T3]])
+    return np.where(np.isnan(forms), ABSENT, forms)
