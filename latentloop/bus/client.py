@@ -1,9 +1,12 @@
 """The one paho wrapper. It has no thread: whoever calls `poll` drives the connection."""
 
 import logging
+import select
 import socket
+import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -12,11 +15,14 @@ from uuid import uuid4
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
+from latentloop.bus.access import VARIABLE, Access
+
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 5.0
 RECONNECT_SECONDS = 0.25
 MAX_UNSENT = 10_000
+READ_AT_ONCE = 250
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
@@ -25,6 +31,7 @@ class BrokerAddress:
     host: str
     port: int
     tls: bool = False
+    embedded: bool = False
 
     @classmethod
     def parse(cls, url: str) -> Self:
@@ -41,29 +48,54 @@ class BrokerAddress:
 
 
 class MqttClient:
-    """A connection that restores itself and its subscriptions, and whose queues are bounded."""
+    """A connection that restores itself and its subscriptions, and whose queues are bounded.
 
-    def __init__(self, address: BrokerAddress) -> None:
+    Under a `session` name the broker keeps QoS 1 messages while we are away, and each is
+    acknowledged only at the next `poll`, by when its receiver has stored it.
+    """
+
+    def __init__(
+        self, address: BrokerAddress, access: Access | None = None, session: str = ""
+    ) -> None:
         self.address = address
         self.dropped = 0
+        self.connections = 0
+        self._access = access or (Access() if address.embedded else Access.from_environment())
+        self._access.check(address.host, address.tls)
         self._filters: dict[str, int] = {}
-        self._unacknowledged: dict[int | None, str] = {}
-        self._arrived: list[tuple[str, bytes]] = []
+        self._unacknowledged: dict[int | None, list[str]] = {}
+        self._arrived: list[paho.MQTTMessage] = []
+        self._handed_over: list[paho.MQTTMessage] = []
+        self._session = session
         self._refusal = ""
         self._unsent = 0
         self._next_attempt = 0.0
-        self._paho = paho.Client(CallbackAPIVersion.VERSION2, f"latentloop-{uuid4().hex[:12]}")
+        self._paho = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            f"latentloop-{session or uuid4().hex[:12]}",
+            clean_session=not session,
+            manual_ack=bool(session),
+        )
         self._paho.max_queued_messages_set(MAX_UNSENT)
-        self._paho.on_socket_open = self._on_socket_open
+        self._paho.on_socket_open = lambda *_: self._set_option(socket.TCP_NODELAY, 1)
         self._paho.on_connect = self._on_connect
         self._paho.on_subscribe = self._on_subscribe
-        self._paho.on_message = self._on_message
+        self._paho.on_message = lambda _client, _data, message: self._arrived.append(message)
+        if self._access.user:
+            self._paho.username_pw_set(self._access.user, self._access.password or None)
         if address.tls:
-            self._paho.tls_set()
+            self._paho.tls_set_context(self._access.tls_context())
 
     def __enter__(self) -> Self:
         try:
             self._paho.connect(self.address.host, self.address.port)
+        except ssl.SSLCertVerificationError as error:
+            raise ConnectionError(
+                f"the certificate of the broker at {self.address} is not trusted: "
+                f"{error.verify_message.rstrip('.')}; {VARIABLE}CA names the authority to trust"
+            ) from None
+        except (ssl.SSLError, ConnectionResetError):
+            raise ConnectionError(self._silence()) from None
         except OSError as error:
             cause = error.strerror or error
             raise ConnectionError(f"cannot reach the broker at {self.address}: {cause}") from None
@@ -72,7 +104,7 @@ class MqttClient:
 
     def __exit__(self, *_: object) -> None:
         deadline = time.monotonic() + 1
-        while self._paho.want_write() and time.monotonic() < deadline and not self._paho.loop(0.05):
+        while self._paho.want_write() and time.monotonic() < deadline and self._exchange(0.05):
             pass
         self._paho.disconnect()
 
@@ -83,36 +115,84 @@ class MqttClient:
     def subscribe(self, topic_filter: str, qos: int = 0) -> None:
         """Subscribe, now and after every reconnection, and wait until the broker agrees."""
         if topic_filter not in self._filters:
-            self._filters[topic_filter] = qos
-            self._request(topic_filter)
-            self._wait_for(lambda: not self._unacknowledged)
+            self.follow({topic_filter: qos})
+            self._wait_for(lambda: self.connected and not self._unacknowledged)
+
+    def follow(self, filters: Mapping[str, int]) -> None:
+        """Subscribe to each filter at its QoS without waiting. `poll` raises any refusal."""
+        self._filters.update(filters)
+        if filters and self.connected:
+            self._request(list(filters))
+
+    def unsubscribe(self, filters: Iterable[str]) -> None:
+        if followed := [each for each in filters if self._filters.pop(each, None) is not None]:
+            self._paho.unsubscribe(followed)
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
-        """Send a message, or count it as dropped when the broker is away or far behind."""
+        """Send a message. While the broker is away or far behind, QoS 1 waits and 0 is dropped."""
         self._unsent = self._unsent + 1 if self._paho.want_write() else 0
-        can_send = self.connected and self._unsent <= MAX_UNSENT
-        if not can_send or self._paho.publish(topic, payload, qos, retain).rc:
+        if qos:
+            result = self._paho.publish(topic, payload, qos, retain).rc
+            self.dropped += result == paho.MQTT_ERR_QUEUE_SIZE
+        elif not self.connected or self._unsent > MAX_UNSENT:
             self.dropped += 1
+        elif self._paho.publish(topic, payload, qos, retain).rc:
+            self.dropped += 1
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Let what is published in the block share packets, which is quicker for many messages."""
+        self._set_option(socket.TCP_NODELAY, 0)
+        try:
+            yield
+        finally:
+            self._set_option(socket.TCP_NODELAY, 1)
 
     def poll(self, timeout: float) -> list[tuple[str, bytes]]:
         """The topics and payloads that have arrived, waiting up to `timeout` seconds for one."""
-        if not self._arrived:
-            self._acknowledge_at_once()
-            if self._paho.loop(timeout):
-                self._reconnect(timeout)
+        return [(topic, payload) for topic, payload, _ in self.arrivals(timeout)]
+
+    def arrivals(self, timeout: float) -> list[tuple[str, bytes, bool]]:
+        """As `poll`, and for each message whether the broker had retained it from earlier."""
+        for message in self._handed_over:
+            self._paho.ack(message.mid, message.qos)
+        if not self._arrived and not self._exchange(timeout):
+            self._reconnect(timeout)
         if self._refusal:
             raise ConnectionError(self._refusal)
         arrived, self._arrived = self._arrived, []
-        return arrived
+        self._handed_over = [each for each in arrived if each.qos] if self._session else []
+        found = []
+        for message in arrived:
+            with suppress(UnicodeDecodeError):
+                found.append((message.topic, message.payload, message.retain))
+        return found
 
-    def _acknowledge_at_once(self) -> None:
-        # A broker that uses Nagle's algorithm holds its next message for 40 ms until we do.
-        connection = self._paho.socket()
-        if isinstance(connection, socket.socket) and hasattr(socket, "TCP_QUICKACK"):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+    def _exchange(self, timeout: float) -> bool:
+        """Read and write what is ready. Returns whether the connection still stands."""
+        client, connection = self._paho, self._paho.socket()
+        if connection is None:
+            return False
+        if hasattr(socket, "TCP_QUICKACK"):
+            # A broker that uses Nagle's algorithm holds its next message until we acknowledge.
+            self._set_option(socket.TCP_QUICKACK, 1)
+        if not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
+            select.select([connection], [connection] if client.want_write() else [], [], timeout)
+        for _ in range(READ_AT_ONCE):
+            before = len(self._arrived)
+            if client.loop_read():
+                return False
+            if len(self._arrived) == before:
+                break
+        return not ((client.want_write() and client.loop_write()) or client.loop_misc())
+
+    def _set_option(self, option: int, value: int) -> None:
+        if isinstance(connection := self._paho.socket(), socket.socket):
+            with suppress(OSError):  # a connection that has broken is noticed at the next read
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
     def _reconnect(self, timeout: float) -> None:
-        if time.monotonic() < self._next_attempt:
+        if self._refusal or time.monotonic() < self._next_attempt:
             time.sleep(min(timeout, RECONNECT_SECONDS))
             return
         if not self._next_attempt:
@@ -126,34 +206,43 @@ class MqttClient:
     def _wait_for(self, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + ANSWER_SECONDS
         while not done() or self._refusal:
-            failed = self._paho.loop(0.05)
+            stands = self._exchange(0.05)
             if self._refusal:
                 raise ConnectionError(self._refusal)
-            if failed or time.monotonic() > deadline:
-                raise ConnectionError(f"no MQTT broker answers at {self.address}")
+            if not stands or time.monotonic() > deadline:
+                raise ConnectionError(self._silence())
 
-    def _request(self, topic_filter: str) -> None:
-        _, request_id = self._paho.subscribe(topic_filter, self._filters[topic_filter])
-        self._unacknowledged[request_id] = topic_filter
+    def _silence(self) -> str:
+        if not self.address.tls:
+            return f"no MQTT broker answers at {self.address}; if it uses TLS, write mqtts://"
+        wish = "may not trust" if self._access.cert else "may need a client certificate in"
+        return f"the broker at {self.address} ended TLS; it {wish} {VARIABLE}CERT, or use no TLS"
+
+    def _request(self, filters: list[str]) -> None:
+        for start in range(0, len(filters), 100):
+            some = filters[start : start + 100]
+            _, request_id = self._paho.subscribe([(each, self._filters[each]) for each in some])
+            self._unacknowledged[request_id] = some
 
     # The callbacks only take notes, because an exception in one would break paho's loop.
 
-    def _on_socket_open(self, _client: Any, _data: Any, connection: Any) -> None:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _props: Any) -> None:
-        if reason.is_failure:
+        if reason in ("Not authorized", "Bad user name or password"):
+            user = self._access.user
+            fault = f"the user {user!r} or its password" if user else "a client with no user"
+            self._refusal = (
+                f"the broker at {self.address} refused {fault}; "
+                f"check {VARIABLE}USER and {VARIABLE}PASSWORD"
+            )
+        elif not reason.is_failure:
+            self.connections += 1
+            self._next_attempt = 0.0
+            self._unacknowledged.clear()
+            self._request(list(self._filters))
+        elif not self.connections:
             self._refusal = f"the broker at {self.address} refused the connection: {reason}"
-            return
-        self._next_attempt = 0.0
-        self._unacknowledged.clear()
-        for topic_filter in self._filters:
-            self._request(topic_filter)
 
     def _on_subscribe(self, _client: Any, _data: Any, request: int, reasons: Any, _: Any) -> None:
-        topic_filter = self._unacknowledged.pop(request, "")
-        if reasons[0].is_failure:
-            self._refusal = f"the broker at {self.address} refused a subscription to {topic_filter}"
-
-    def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
-        self._arrived.append((message.topic, message.payload))
+        for wanted, reason in zip(self._unacknowledged.pop(request, []), reasons, strict=False):
+            if reason.is_failure:
+                self._refusal = f"the broker at {self.address} refused a subscription to {wanted}"

@@ -39,7 +39,7 @@ def embedded_broker(port: int = 0, websocket_port: int | None = None) -> Iterato
     thread.start()
     bound_port, loop, stop = started.result()
     try:
-        yield BrokerAddress(LOOPBACK, bound_port)
+        yield BrokerAddress(LOOPBACK, bound_port, embedded=True)
     finally:
         loop.call_soon_threadsafe(stop.set)
         thread.join(STOP_SECONDS)

@@ -1,19 +1,21 @@
 """One service's end of the protocol: order, heartbeats, and asking and sending again."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import Literal
 
 from latentloop.bus.inbox import Inbox
-from latentloop.bus.messages import Message, Rejected, Resend, Role, Status
+from latentloop.bus.messages import Message, Operate, Rejected, Resend, Role, Status
+from latentloop.bus.outbox import MemoryOutbox, Outbox
+from latentloop.bus.rate import Allowance
 from latentloop.bus.service import Service, Stamper
+from latentloop.bus.wire import SENDERS
 
 log = logging.getLogger(__name__)
 
-KEPT_MESSAGES = 4096
 RESEND_AT_ONCE = 200
+MAX_RESENT_A_SECOND = 4000
+MAX_OPERATIONS_A_SECOND = 100
 HEARTBEAT_SECONDS = 1.0
 PACED_PATIENCE_SECONDS = 5.0
 
@@ -26,14 +28,20 @@ class Endpoint:
         run: str,
         lockstep: bool,
         publish: Callable[[Message], None],
+        outbox: Outbox | None = None,
     ) -> None:
         self.service = service
         self.stamper = Stamper(unit, run, service.role)
         self.inbox = Inbox(service.role)
         self.malformed = 0
+        self.retained: dict[str, Message] = {}
+        self.heartbeat_seconds = HEARTBEAT_SECONDS
         self._lockstep = lockstep
         self._publish = publish
-        self._sent: deque[Message] = deque(maxlen=KEPT_MESSAGES)
+        self._outbox = outbox or MemoryOutbox()
+        self._resending = Allowance(MAX_RESENT_A_SECOND)
+        self._operating = Allowance(MAX_OPERATIONS_A_SECOND)
+        self._step = 0
         self._received = 0
         self._problem = ""
         self._next_heartbeat = 0.0
@@ -41,7 +49,10 @@ class Endpoint:
 
     def send(self, messages: Sequence[Message]) -> None:
         for message in messages:
-            self._sent.append(self.stamper.stamp(message))
+            self._outbox.add(self.stamper.stamp(message))
+            self._step = message.step
+            if message.retained:
+                self.retained[message.kind()] = message
             self._publish(message)
 
     def receive(self, message: Message) -> None:
@@ -52,16 +63,19 @@ class Endpoint:
         if isinstance(message, Resend):
             self._send_again(message)
         elif isinstance(message, Status):
-            self.inbox.expect(message.source, message.last_seq)
-            self.inbox.give_up(message.source, message.first_seq - 1)
-        elif message.seq:
+            self.inbox.confirm(message.source, message.first_seq, message.last_seq)
+        else:
             try:
-                self.inbox.add(message)
+                self._admit(message)
             except Rejected as error:
                 self.reject(str(error))
-        else:
-            self._handle(message)
         self._deliver()
+
+    def reconnected(self) -> None:
+        """A broker that was restarted may have lost what it retained."""
+        for message in self.retained.values():
+            self._publish(message)
+        self._next_heartbeat = 0.0
 
     def reject(self, problem: str) -> None:
         self.malformed += 1
@@ -81,7 +95,7 @@ class Endpoint:
                 )
         self._deliver()
         if now >= self._next_heartbeat:
-            self._next_heartbeat = now + HEARTBEAT_SECONDS
+            self._next_heartbeat = now + self.heartbeat_seconds
             self.report("running")
 
     def report(self, state: Literal["running", "stopped"]) -> None:
@@ -89,9 +103,11 @@ class Endpoint:
             return
         status = Status(
             state=state,
-            step=self._sent[-1].step if self._sent else 0,
+            step=self._step,
             first_seq=self._first_kept,
             last_seq=self.stamper.seq,
+            heard_monitor=self.inbox.known.get("monitor", 0),
+            heard_controller=self.inbox.known.get("controller", 0),
             received=self._received,
             malformed=self.malformed,
             duplicates=self.inbox.duplicates,
@@ -106,7 +122,19 @@ class Endpoint:
 
     @property
     def _first_kept(self) -> int:
-        return self.stamper.seq - len(self._sent) + 1
+        return self._outbox.first_seq or self.stamper.seq + 1
+
+    def _admit(self, message: Message) -> None:
+        if isinstance(message, Operate):
+            if message.seq or not self._operating.take():
+                raise Rejected(f"over {MAX_OPERATIONS_A_SECOND} operations a second, or a seq")
+            self._handle(message)
+        elif message.source == "observer" or not message.seq:
+            raise Rejected(f"a {message.kind()} message needs a source and a seq")
+        elif SENDERS.get(message.kind(), message.source) != message.source:
+            raise Rejected(f"a {message.source} sends no {message.kind()} messages")
+        else:
+            self.inbox.add(message)
 
     def _deliver(self) -> None:
         for message in self.inbox.ready():
@@ -117,15 +145,18 @@ class Endpoint:
         try:
             self.send(self.service.handle(message))
         except Rejected as error:
-            log.warning("%s: ignored a %s message: %s", self._name, message.kind(), error)
             self.reject(str(error))
+            if self.malformed.bit_count() == 1:
+                log.warning("%s: ignored a %s message: %s", self._name, message.kind(), error)
 
     def _send_again(self, request: Resend) -> None:
         if request.of != self.service.role:
             return
-        if request.first_seq < self._first_kept:
+        first = max(request.first_seq, self._first_kept)
+        last = min(request.last_seq, self.stamper.seq, first + RESEND_AT_ONCE - 1)
+        if not self._resending.take(max(last - first + 1, 1)):
+            return
+        if request.first_seq < first:
             self.report("running")
-        start = max(request.first_seq - self._first_kept, 0)
-        end = min(request.last_seq - self._first_kept + 1, start + RESEND_AT_ONCE)
-        for message in list(islice(self._sent, start, max(start, end))):
+        for message in self._outbox.between(first, last) if first <= last else ():
             self._publish(message)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from latentloop.bus.messages import Message, Rejected, Role
 
 MAX_WAITING = 20_000
+# How far a sender's messages may have overtaken its status, which travels on another topic.
+OVERTAKING = 1000
 
 
 class Inbox:
@@ -14,7 +16,8 @@ class Inbox:
         self.delivered: dict[Role, int] = defaultdict(int)
         self.duplicates = 0
         self.lost = 0
-        self._known: dict[Role, int] = defaultdict(int)
+        self.known: dict[Role, int] = defaultdict(int)
+        self._handed_over: dict[Role, int] = defaultdict(int)
         self._waiting: dict[Role, dict[int, Message]] = defaultdict(dict)
 
     def add(self, message: Message) -> None:
@@ -30,8 +33,22 @@ class Inbox:
 
     def expect(self, source: Role, seq: int) -> None:
         """Note that `source` has sent everything up to `seq`."""
-        if source != self.role and seq > self._known[source]:
-            self._known[source] = seq
+        if source != self.role and seq > self.known[source]:
+            self.known[source] = seq
+
+    def confirm(self, source: Role, first: int, last: int) -> None:
+        """Take the sender's word that it has `first` to `last`, over anything heard before."""
+        if source == self.role:
+            return
+        waiting = self._waiting[source]
+        for seq in [seq for seq in waiting if seq > last + OVERTAKING]:
+            del waiting[seq]
+        self.known[source] = last
+        self.delivered[source] = min(self.delivered[source], max(self._handed_over[source], last))
+        self.give_up(source, first - 1)
+
+    def skip_to(self, source: Role, seq: int) -> None:
+        self.delivered[source] = self._handed_over[source] = seq
 
     def ready(self) -> Iterator[Message]:
         """Hand over each message whose predecessor and cause have been handed over."""
@@ -41,14 +58,14 @@ class Inbox:
             for source, waiting in self._waiting.items():
                 message = waiting.get(self.delivered[source] + 1)
                 if message is not None and self._has_cause(message):
-                    self.delivered[source] = waiting.pop(message.seq).seq
+                    self.skip_to(source, waiting.pop(message.seq).seq)
                     moved = True
                     yield message
 
     def gaps(self) -> list[tuple[Role, int, int]]:
         """The first run of missing sequence numbers of each source, ends included."""
         gaps = []
-        for source, known in self._known.items():
+        for source, known in self.known.items():
             first = self.delivered[source] + 1
             last = min(self._waiting[source], default=known + 1) - 1
             if first <= last:

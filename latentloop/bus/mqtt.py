@@ -4,10 +4,12 @@ import logging
 import time
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from latentloop.bus import wire
 from latentloop.bus.client import MqttClient
 from latentloop.bus.endpoint import Endpoint
-from latentloop.bus.messages import Message, Rejected
+from latentloop.bus.messages import Message, Rejected, Unit
 from latentloop.bus.service import Send, Service
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ class MqttBus:
         self.malformed = 0
         self._endpoints: dict[str, list[Endpoint]] = {}
         self._next_upkeep = 0.0
+        self._connections = client.connections
 
     def attach(self, service: Service, unit: str, run: str, lockstep: bool) -> Send:
         self.client.subscribe(wire.topic(self.prefix, unit, "+"))
@@ -32,6 +35,10 @@ class MqttBus:
     def pump(self, timeout: float) -> None:
         for topic, payload in self.client.poll(min(timeout, UPKEEP_SECONDS)):
             self._receive(topic, payload)
+        if self._connections != self.client.connections:
+            self._connections = self.client.connections
+            for endpoint in self._all_endpoints():
+                endpoint.reconnected()
         now = time.monotonic()
         if now >= self._next_upkeep:
             self._next_upkeep = now + UPKEEP_SECONDS
@@ -39,8 +46,10 @@ class MqttBus:
                 endpoint.keep_up(now)
 
     def publish(self, message: Message) -> None:
-        # Receivers ask again for what they miss, so the frequent kinds skip QoS 1's round trip.
-        qos = 0 if message.every_tick else 1
+        if isinstance(message, Unit):
+            roles = {each.service.role for each in self._endpoints.get(message.unit, [])}
+            message = replace(message, attended=sorted(roles - {"plant", "observer"}))
+        qos = wire.quality_of_service(message)
         topic = wire.topic(self.prefix, message.unit, message.kind())
         self.client.publish(topic, wire.encode(message), qos, message.retained)
 

@@ -1,15 +1,27 @@
 """Messages as topics and flat JSON."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote
 
 import msgspec
 
-from latentloop.bus.messages import KINDS, Message, Rejected, Tags
+from latentloop.bus.messages import KINDS, Message, Rejected, Resend, Role, Status, Tags
+from latentloop.bus.messages.plant import MAX_TAGS
 
 DEFAULT_PREFIX = "latentloop"
 MAX_PAYLOAD_BYTES = 8 * 2**20
+MAX_NESTING = 32
+MAX_KEYS = 5 * MAX_TAGS
 
+# A broker's access rules go by topic, so a kind on its topic must not speak for another role.
+SENDERS: dict[str, Role] = {
+    **dict.fromkeys(("unit", "sample", "batch", "lab"), "plant"),
+    **dict.fromkeys(("model", "health", "verdict", "request"), "monitor"),
+    **dict.fromkeys(("setpoint", "command", "hold"), "controller"),
+}
+
+_TOO_DEEP = f"the depth of nesting is over the limit of {MAX_NESTING}"
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 TAG_FIELDS = {
     kind: [field.name for field in msgspec.structs.fields(kind) if field.type == Tags]
@@ -39,6 +51,11 @@ def flatten(message: Message) -> dict[str, Any]:
     return flat
 
 
+def quality_of_service(message: Message) -> int:
+    """Receivers ask again for what they miss, so the frequent kinds skip QoS 1's round trip."""
+    return int(not message.every_tick and not isinstance(message, Status | Resend))
+
+
 def encode(message: Message) -> bytes:
     return msgspec.json.encode(flatten(message))
 
@@ -49,15 +66,36 @@ def decode(topic_name: str, payload: bytes) -> Message:
     kind = KINDS.get(levels[-1])
     if kind is None or len(levels) < 3:
         raise Rejected("the topic names no kind of message")
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise Rejected(f"{len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
+    flat = read_json(payload, _decode_object)
+    if len(flat) > MAX_KEYS:
+        raise Rejected(f"{len(flat)} keys is over the limit of {MAX_KEYS}")
     try:
-        message = msgspec.convert(_nest(kind, _decode_object(payload)), kind)
-    except (ValueError, RecursionError) as error:
+        message = msgspec.convert(_nest(kind, flat), kind)
+    except ValueError as error:
         raise Rejected(str(error)[:300]) from None
     if message.unit != unquote(levels[-2]):
         raise Rejected(f"the payload's unit {message.unit[:80]!r} is not the topic's")
     return message
+
+
+def read_json(payload: bytes, parse: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+    """A payload's JSON, if it is within the limits of size and nesting."""
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise Rejected(f"{len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
+    try:
+        value = parse(payload)
+    except ValueError as error:
+        raise Rejected(str(error)[:300]) from None
+    except RecursionError:
+        raise Rejected(_TOO_DEEP) from None
+    if payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
+        level = [value] if isinstance(value, dict | list) else []
+        for _ in range(MAX_NESTING):
+            inner = (each.values() if isinstance(each, dict) else each for each in level)
+            level = [part for each in inner for part in each if isinstance(part, dict | list)]
+        if level:
+            raise Rejected(_TOO_DEEP)
+    return value
 
 
 def _nest(kind: type[Message], flat: dict[str, Any]) -> dict[str, Any]:

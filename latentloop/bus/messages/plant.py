@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-from latentloop.bus.messages.base import Count, Flag, Message, Name, Tags
+from latentloop.bus.messages.base import Count, Flag, Message, Name, Role, Tags
 
 Positive = Annotated[float, Meta(gt=0)]
 MAX_TAGS = 5000
@@ -60,7 +60,10 @@ class Constraint(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
 
 
 class Unit(Message, kw_only=True):
-    """A unit's description, which opens a run. `limits` names the limits of its batches' spec."""
+    """A unit's description, which opens a run. `limits` names the limits of its batches' spec.
+
+    `attended` names the services that the run brings along, which no other process takes on.
+    """
 
     retained: ClassVar[bool] = True
 
@@ -78,6 +81,7 @@ class Unit(Message, kw_only=True):
     upsets: list[Name] = []
     faults: list[Name] = []
     recipes: list[Name] = []
+    attended: list[Role] = []
 
     def __post_init__(self) -> None:
         for names in (self.actuator_names, self.measurement_names, self.feature_names, self.limits):

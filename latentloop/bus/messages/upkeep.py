@@ -6,11 +6,16 @@ from latentloop.bus.messages.base import Count, Message, Role
 
 
 class Status(Message, kw_only=True):
-    """A service's heartbeat and counters. It can still send `first_seq` to `last_seq` again."""
+    """A service's heartbeat and counters. It can still send `first_seq` to `last_seq` again.
+
+    The `heard_` fields are the last `seq` that it knows of, where a new service has to carry on.
+    """
 
     state: Literal["running", "stopped"] = "running"
     first_seq: Count = 0
     last_seq: Count = 0
+    heard_monitor: Count = 0
+    heard_controller: Count = 0
     received: Count = 0
     malformed: Count = 0
     duplicates: Count = 0
