@@ -30,19 +30,18 @@ class Disturbances:
         self._environment = environment
         self._plant = plant
         self._emit = emit
+        at = partial(between_samples, environment)
         for upset in settings.upsets:
             load = position(upset.name, unit.upsets, "upset")
-            self._at(upset.at, partial(self._ramp, self.loads, load, upset.size, upset.over))
+            at(upset.at, partial(self._ramp, self.loads, load, upset.size, upset.over))
             if upset.until is not None:
-                self._at(upset.until, partial(self._ramp, self.loads, load, 0.0, upset.over))
+                at(upset.until, partial(self._ramp, self.loads, load, 0.0, upset.over))
         for drift in settings.drifts:
             index = position(drift.actuator, unit.actuator_names, "actuator")
-            self._at(
-                drift.at, partial(self._ramp, self.effectiveness, index, drift.factor, drift.over)
-            )
+            at(drift.at, partial(self._ramp, self.effectiveness, index, drift.factor, drift.over))
         for change in settings.recipes:
             position(change.name, unit.recipes, "recipe")
-            self._at(change.at, partial(self._change_recipe, change.name, change.announced))
+            at(change.at, partial(self._change_recipe, change.name, change.announced))
 
     def operate(self, order: Operate) -> None:
         unit = self._plant.description
@@ -53,10 +52,6 @@ class Disturbances:
         elif order.action == "recipe":
             position(order.name, unit.recipes, "recipe")
             self._change_recipe(order.name, announced=True)
-
-    def _at(self, step: int, action: Callable[[], None]) -> None:
-        """Act between the samples `step` and `step + 1`."""
-        self._environment.timeout(step + 0.5).callbacks.append(lambda _: action())
 
     def _ramp(self, values: Array, index: int, target: float, over: int) -> None:
         def move() -> Generator[Any, Any, None]:
@@ -72,6 +67,11 @@ class Disturbances:
         if announced:
             self.announced_recipe = name
             self._emit(Event(code="recipe_change", text=f"The recipe is now {name}.", tag=name))
+
+
+def between_samples(environment: simpy.Environment, step: int, action: Callable[[], None]) -> None:
+    """Act between the samples `step` and `step + 1`."""
+    environment.timeout(step + 0.5).callbacks.append(lambda _: action())
 
 
 def position(name: str, names: Sequence[str], what: str) -> int:

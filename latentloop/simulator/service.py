@@ -16,6 +16,7 @@ from latentloop.bus.tags import to_tags
 from latentloop.models.plain import Array
 from latentloop.simulator.batches import BatchTruth, Collector, Laboratory
 from latentloop.simulator.disturbances import Disturbances, position
+from latentloop.simulator.faults import KINDS, Faults
 from latentloop.simulator.plants.catalogue import PlantFactory, build_plant
 from latentloop.simulator.settings import PlantSettings
 
@@ -56,6 +57,7 @@ class Simulator:
             batch_samples=size,
             features=described.features if size else [],
             limits=[limit.name for limit in self.plant.limits] if size else [],
+            faults=KINDS,
         )
         self.step = -1
         self._last_step = math.inf if samples is None else samples
@@ -64,6 +66,7 @@ class Simulator:
         self._outbox: list[Message] = [self.unit]
         self._environment = simpy.Environment()
         self._disturbances = Disturbances(self._environment, self.plant, settings, self._emit)
+        self._faults = Faults(self._environment, self.unit, settings.faults)
         self._lab = Laboratory(self._environment, self.plant, settings.lab, lab, self._emit)
         self._collector = Collector(self.plant, size) if size else None
         self._noise = self._sensor_noise(noise)
@@ -98,7 +101,7 @@ class Simulator:
         elif isinstance(message, Request):
             self._lab.request(message.batch)
         elif isinstance(message, Operate):
-            self._disturbances.operate(message)
+            (self._faults if message.action == "fault" else self._disturbances).operate(message)
             if self._truth is not None:
                 self._truth.operations.append((self.step, message))
         return ()
@@ -134,10 +137,12 @@ class Simulator:
         ):
             reach = actuator.max_move or math.inf
             moved.append(min(max(wanted, actuator.low, now - reach), actuator.high, now + reach))
+        for valve in self._faults.stuck:
+            moved[valve] = self._u[valve]
         self._u = moved
 
     def _measure(self, outputs: Array) -> Array:
-        measured = outputs + next(self._noise)
+        measured = self._faults.read(outputs + next(self._noise))
         self._sample = Sample(
             step=self.step,
             time=self.step * self.unit.sample_time,

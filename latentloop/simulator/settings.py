@@ -1,7 +1,7 @@
 """The `[plant]` table of a scenario. Every `at`, `until`, `over` and `delay` counts samples."""
 
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -10,6 +10,8 @@ from latentloop.bus.service import Settings, Share, Step
 
 Spread = Annotated[float, Meta(ge=0, lt=1)]
 Size = Annotated[float, Meta(ge=0, le=1e9)]
+FaultKind = Literal["bias", "drift", "freeze", "spike", "dropout", "stuck"]
+MAX_FAULT = 1e9
 
 
 class LabSettings(Settings, kw_only=True):
@@ -36,6 +38,24 @@ class Drift(Settings, kw_only=True):
     at: Step
     factor: Annotated[float, Meta(ge=-100, le=100)]
     over: Step = 0
+
+
+class Fault(Settings, kw_only=True):
+    """The actuator `tag` is `stuck`, or the measurement `tag` has a fault of another `kind`.
+
+    `size` is in the measurement's own units: a `bias`, the `drift` in every 100 samples, or a
+    `spike` at every tenth sample. A `freeze` repeats the last reading and a `dropout` gives none.
+    """
+
+    kind: FaultKind
+    tag: str
+    at: Step
+    size: Annotated[float, Meta(ge=-MAX_FAULT, le=MAX_FAULT)] = 1.0
+    until: Step | None = None
+
+    def __post_init__(self) -> None:
+        if self.until is not None and self.until <= self.at:
+            raise ValueError(f"a fault that begins at {self.at} cannot end at {self.until}")
 
 
 class RecipeChange(Settings, kw_only=True):
@@ -80,6 +100,7 @@ class PlantSettings(Settings, kw_only=True):
     lab: LabSettings = field(default_factory=LabSettings)
     upsets: list[Upset] = []
     drifts: list[Drift] = []
+    faults: list[Fault] = []
     recipes: list[RecipeChange] = []
     uncertainty: Uncertainty = field(default_factory=Uncertainty)
     sample_time: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
@@ -91,5 +112,6 @@ class PlantSettings(Settings, kw_only=True):
 
     @property
     def first_disturbance(self) -> int | None:
-        starts = [[each.at for each in kind] for kind in (self.upsets, self.drifts, self.recipes)]
+        kinds = self.upsets, self.drifts, self.faults, self.recipes
+        starts = [[each.at for each in kind] for kind in kinds]
         return min(chain(*starts), default=None)

@@ -1,0 +1,67 @@
+"""Faults of the instruments: the plant is sound, but a sensor lies or a valve does not move."""
+
+from functools import partial
+from typing import get_args
+
+import numpy as np
+import simpy
+
+from latentloop.bus.messages import Operate, Rejected, Unit
+from latentloop.models.plain import Array
+from latentloop.simulator.disturbances import between_samples, position
+from latentloop.simulator.settings import MAX_FAULT, Fault, FaultKind
+
+KINDS: list[str] = list(get_args(FaultKind))
+DRIFT_SAMPLES = 100
+SPIKE_EVERY = 10
+
+
+class Faults:
+    def __init__(self, environment: simpy.Environment, unit: Unit, planned: list[Fault]) -> None:
+        self.stuck: set[int] = set()
+        self._environment = environment
+        self._unit = unit
+        # By kind and measurement: the size, and the first sample that shows it.
+        self._active: dict[tuple[str, int], tuple[float, int]] = {}
+        self._last_reading = np.full(len(unit.measurements), np.nan)
+        for fault in planned:
+            switch = partial(self._switch, fault.kind, self._place(fault.kind, fault.tag))
+            between_samples(environment, fault.at, partial(switch, fault.size))
+            if fault.until is not None:
+                between_samples(environment, fault.until, partial(switch, 0.0))
+
+    def operate(self, order: Operate) -> None:
+        if not abs(order.value) <= MAX_FAULT:
+            raise Rejected(f"a fault's size must be within ±{MAX_FAULT:g}, not {order.value}")
+        self._switch(order.name, self._place(order.name, order.tag), order.value)
+
+    def read(self, sound: Array) -> Array:
+        """What the sensors report, given what sound ones would. `sound` is changed in place."""
+        for (kind, sensor), (size, first) in self._active.items():
+            age = int(self._environment.now) - first
+            if kind == "bias" or (kind == "spike" and age % SPIKE_EVERY == 0):
+                sound[sensor] += size
+            elif kind == "drift":
+                sound[sensor] += size * (age + 1) / DRIFT_SAMPLES
+        for kind, sensor in self._active:
+            if kind == "freeze":
+                sound[sensor] = self._last_reading[sensor]
+        self._last_reading = sound.copy()
+        for kind, sensor in self._active:
+            if kind == "dropout":
+                sound[sensor] = np.nan
+        return sound
+
+    def _place(self, kind: str, tag: str) -> int:
+        position(kind, KINDS, "fault")
+        if kind == "stuck":
+            return position(tag, self._unit.actuator_names, "actuator")
+        return position(tag, self._unit.measurement_names, "measurement")
+
+    def _switch(self, kind: str, place: int, size: float) -> None:
+        if kind == "stuck":
+            self.stuck = self.stuck | {place} if size else self.stuck - {place}
+        elif size:
+            self._active[kind, place] = size, int(self._environment.now) + 1
+        else:
+            self._active.pop((kind, place), None)
