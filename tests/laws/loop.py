@@ -1,5 +1,7 @@
 """Closed loops on a sampled plant, and the control test that the benchmark scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
@@ -9,6 +11,19 @@ from latentloop.simulator.plants.matrices import COLUMN, WOOD_BERRY
 
 column = DynamicModel.from_elements(COLUMN)
 wood_berry = DynamicModel.from_elements(WOOD_BERRY)
+
+
+def rescaled(model, factors):
+    rows = zip(model.elements, np.broadcast_to(factors, model.gain.shape), strict=True)
+    elements = [
+        [replace(one, gain=one.gain * factor) for one, factor in zip(*row, strict=True)]
+        for row in rows
+    ]
+    return replace(model, elements=elements)
+
+
+def lags(gain, lag=5.0):
+    return DynamicModel.from_elements([[Element(k, (lag,), delay=1) for k in row] for row in gain])
 
 
 class Plant:

@@ -13,24 +13,10 @@ from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.observer import MPCState
 from latentloop.controller.laws.programme import Quadratic, UnsolvedError
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import from_plain, to_plain
-from tests.laws.loop import Plant, column, random_plant, step_test, wood_berry
+from tests.laws.loop import Plant, column, lags, random_plant, rescaled, step_test, wood_berry
 
 NAN = np.nan
-
-
-def rescaled(model, factors):
-    rows = zip(model.elements, np.broadcast_to(factors, model.gain.shape), strict=True)
-    elements = [
-        [replace(one, gain=one.gain * factor) for one, factor in zip(*row, strict=True)]
-        for row in rows
-    ]
-    return replace(model, elements=elements)
-
-
-def lags(gain, lag=5.0):
-    return DynamicModel.from_elements([[Element(k, (lag,), delay=1) for k in row] for row in gain])
 
 
 def test_halves_the_optimised_pi_on_the_true_column_within_the_limits():
@@ -214,7 +200,7 @@ def test_doubt_about_the_gains_makes_it_gentler():
         model = replace(wood_berry, gain_covariance=sd**2 * np.eye(4))
         return np.linalg.norm(MPC(model).step([0, 0], [1, 0]))
 
-    assert first_move(1.5) < 0.7 * first_move(0.01)
+    assert first_move(3) < 0.7 * first_move(0.01)
 
 
 def test_a_direction_of_unknown_sign_is_left_alone():

@@ -9,10 +9,11 @@ from scipy.sparse.linalg import splu
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
-SLOWEST, FASTEST = 0.03, 0.6
+SLOWEST, FASTEST = 0.03, 0.8
 """The range of the share of each prediction error that is taken for a real disturbance."""
 
-DRIFT = 0.5
+SURE = 0.03
+DRIFT = 0.25
 """How much of a disturbance is expected to go on growing, as a load that passes the lags does."""
 
 FORGETTING = 0.05
@@ -52,7 +53,8 @@ class Observer:
         self.size = order + 2 * n_outputs
         self.pending, self.steady = slice(order, -n_outputs), slice(-n_outputs, None)
         self.fading = np.exp(-1 / response.lags)
-        self._reach = DRIFT / (1 - self.fading)
+        trust = 1 / (1 + (response.miss(np.eye(response.n_inputs)) / SURE) ** 2)
+        self._reach = trust * DRIFT / (1 - self.fading)
         self._output = self.forecast(np.zeros(1, dtype=int))[0]
         self._transition = np.diag(np.r_[np.zeros(order), self.fading, np.ones(n_outputs)])
         self._transition[:order, :order] = self._A

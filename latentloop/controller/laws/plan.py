@@ -9,7 +9,8 @@ from latentloop.models.plain import Array
 SIGNIFICANT = 1.5
 """How many standard errors from zero the gain in a direction must be, for it to be used."""
 
-URGENCY = 1.33
+CAUTION = 3.0
+URGENCY = 0.8
 """Costs grow e-fold this many times in each lag of the plant, so that slow tails do not pay."""
 
 
@@ -50,12 +51,17 @@ class Plan:
         transient[:, :, observer.steady] = 0
         gain = response.gain @ free
         self.error_hessian = pull @ np.concatenate(self.effects)
-        self.move_hessian = np.diag(
-            np.repeat(self.blocks * urgency(ends - self.blocks / 2), free.shape[1])
-        ).astype(float)
+        spans = self.blocks * urgency(ends - self.blocks / 2)
+        self.move_hessian = np.diag(np.repeat(spans, free.shape[1]))
         self.estimate_pull = pull @ np.concatenate(transient)
         self.shift_pull = pull @ np.tile(gain, (len(points), 1))
 
+        # A detour of the inputs from their target goes through gains that may be wrong.
+        scaled = free / response.u_scale[:, None]
+        doubt = CAUTION * scaled.T @ response.doubt(weights * response.y_scale) @ scaled
+        self.levels = np.tril(np.ones((len(ends), len(ends)))) * self.blocks
+        self.error_hessian += np.kron(self.levels.T * spans @ self.levels, doubt)
+        self.shift_pull += np.kron((self.levels.T @ spans)[:, None], doubt)
         self.free, self._steady = free, observer.steady
         self.target_pull, self.target_hessian = _target(response, free, weights)
 

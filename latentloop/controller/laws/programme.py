@@ -100,11 +100,14 @@ class Programme:
         target_gradient = -plan.target_pull @ (setpoint - steady)
         self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e6)
 
-        ends = np.tril(np.ones((n_blocks, n_blocks))) * plan.blocks
         effects = np.concatenate(outputs @ plan.effects)
         self._felt = np.abs(effects).max(1, initial=0) > 1e-6
         rows = np.vstack(
-            [np.kron(np.eye(n_blocks), rates), np.kron(ends, levels @ free), effects[self._felt]]
+            [
+                np.kron(np.eye(n_blocks), rates),
+                np.kron(plan.levels, levels @ free),
+                effects[self._felt],
+            ]
         )
         offset = np.vstack(
             [

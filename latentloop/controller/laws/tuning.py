@@ -6,7 +6,7 @@ from latentloop.controller.laws.observer import Observer
 from latentloop.controller.laws.plan import Plan
 from latentloop.models.plain import Array
 
-PRICES = np.geomspace(1e-4, 1e4, 33)
+PRICES = np.geomspace(1e-3, 1e4, 29)
 RISK, REL, BAND, LATE, LATEF = 0.5, 1.2, 0.3, 0.5, 0.0
 
 

@@ -67,10 +67,16 @@ class Response:
             return np.zeros(self.gain.shape * 2)
         return flat.reshape(self.gain.shape * 2) * np.multiply.outer(self.scaling, self.scaling)
 
-    @cached_property
-    def gain_doubt(self) -> Array:
-        """D, such that a scaled move v misses its steady outputs by v'Dv in the mean square."""
-        return np.einsum("ijik->jk", self.gain_covariance)
+    def doubt(self, weights: Array) -> Array:
+        """D, such that a scaled move v misses the weighted outputs by v'Dv in the mean square."""
+        return np.einsum("i,ijik->jk", weights**2, self.gain_covariance)
+
+    def miss(self, free: Array) -> float:
+        """The standard error of `ΔG G⁺` in its worst direction, for scaled moves along `free`."""
+        _, strengths, directions = np.linalg.svd(self.scaled_gain @ free, full_matrices=False)
+        inverse = free @ directions.T / np.maximum(strengths, 1e-12)
+        doubt = self.doubt(np.ones(self.n_outputs))
+        return float(np.sqrt(np.linalg.norm(inverse.T @ doubt @ inverse, 2)))
 
     def weights(self, given: ArrayLike | None) -> Array:
         """The price of an engineering unit of each output's error, of order one when scaled."""

@@ -59,10 +59,7 @@ def control_error(model: DynamicModel, equalities: ArrayLike | None = None) -> f
     and poorly known, however well the model fits.
     """
     response = Response(model)
-    free = _free_directions(equalities, response.u_scale)
-    _, strengths, directions = np.linalg.svd(response.scaled_gain @ free, full_matrices=False)
-    inverse = free @ directions.T / np.maximum(strengths, 1e-12)
-    return float(np.sqrt(np.linalg.norm(inverse.T @ response.gain_doubt @ inverse, 2)))
+    return response.miss(_free_directions(equalities, response.u_scale))
 
 
 def good_enough(

@@ -1,0 +1,80 @@
+"""A whole adaptive experiment on a plant that Python can call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from latentloop.models.dynamics.identification import identify
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.transfer import check_sample_time
+from latentloop.models.experiment.design import TOLERANCE, control_error, next_stage
+from latentloop.models.plain import Array
+
+
+@dataclass
+class Experiment:
+    """The record of an experiment, ready for `identify`, and what came of it.
+
+    `errors` has the `control_error` after each stage that gave a model. If none did, `model` is None
+    and `problem` says why, so that hours of plant data are not lost to an exception.
+    """
+
+    U: Array
+    Y: Array
+    model: DynamicModel | None
+    errors: list[float]
+    good_enough: bool
+    problem: str | None = None
+
+
+def run_experiment(
+    plant: Callable[[Array], ArrayLike],
+    centre: ArrayLike,
+    amplitude: ArrayLike,
+    max_samples: int = 2000,
+    stage_samples: int = 500,
+    *,
+    hold: int = 10,
+    du_max: ArrayLike = np.inf,
+    equalities: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+    sample_time: float = 1.0,
+    seed: int = 0,
+) -> Experiment:
+    """Excite, identify and excite again, until the model is good enough or the samples are spent.
+
+    `plant(u)` holds the input `u` for one sample and returns the outputs at the end of it. The
+    plant starts at `centre`, and stays within `centre` ± `amplitude`, `du_max` and `equalities`.
+    """
+    if min(max_samples, stage_samples) < 2:
+        raise ValueError(f"max_samples {max_samples} and stage_samples {stage_samples} are too few")
+    rate = np.asarray(du_max, dtype=float)
+    if not (rate > 0).all():
+        raise ValueError(f"du_max must be positive, not {du_max}")
+    check_sample_time(sample_time)
+    rng = np.random.default_rng(seed)
+    inputs: list[Array] = []
+    outputs: list[Array] = []
+    model, errors, problem = None, [], None
+    while len(inputs) < max_samples and not (errors and errors[-1] <= tolerance):
+        length = min(stage_samples, max_samples - len(inputs))
+        for goal in next_stage(model, centre, amplitude, length, rng, equalities, hold):
+            previous = inputs[-1] if inputs else centre + 0 * goal
+            inputs.append(_toward(goal, previous, rate))
+            outputs.append(np.array(plant(inputs[-1].copy()), dtype=float, ndmin=1))
+        # A row pairs each input with the reading taken just before it.
+        U, Y = np.array(inputs[1:]), np.array(outputs[:-1])
+        try:
+            model, problem = identify(U, Y, sample_time, constraints=equalities), None
+            errors.append(control_error(model, equalities))
+        except ValueError as refusal:
+            problem = str(refusal)
+    return Experiment(U, Y, model, errors, bool(errors) and errors[-1] <= tolerance, problem)
+
+
+def _toward(goal: Array, previous: Array, rate: Array) -> Array:
+    """A step along the straight line, which keeps the equalities, of at most `rate`."""
+    samples = np.max(np.abs(goal - previous) / rate)
+    return goal if samples <= 1 else previous + (goal - previous) / samples
