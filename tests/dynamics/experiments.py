@@ -44,12 +44,12 @@ def two_stage(plant, seed):
     return U, Y + Y[:1000].std(axis=0) / np.sqrt(10) * rng.normal(size=Y.shape)
 
 
-def closed_loop(seed, rows=1500):
+def closed_loop(seed, dither=0.3, rows=1500):
     """Wood-Berry under PI control, with dither, sensor noise and a drifting load."""
     rng = np.random.default_rng(seed)
     A, B, C = wood_berry.state_space
     gains, resets = np.array([0.375, -0.075]), np.array([8.29, 23.6])
-    U = 0.1 * binary(rng, rows, 2)
+    U = dither * binary(rng, rows, 2, 25)
     Y = 0.1 * rng.normal(size=(rows, 2)) + 0.5 * drift(rng, (rows, 2))
     x, total = np.zeros(len(A)), np.zeros(2)
     for u, y in zip(U, Y, strict=True):

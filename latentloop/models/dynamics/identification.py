@@ -9,9 +9,9 @@ from scipy.linalg import block_diag
 from latentloop.models.dynamics.channels import Channels, ChannelSearch
 from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.noise import Weighting
+from latentloop.models.dynamics.noise import Weighting, echoes, has_feedback
 from latentloop.models.dynamics.record import Record, prepare
-from latentloop.models.dynamics.refinement import Drive, gain_errors, joint_covariance, polish
+from latentloop.models.dynamics.refinement import Drive, gain_errors, joint_covariance, polish, reweigh
 from latentloop.models.dynamics.sections import GAIN, section_prior, to_element
 from latentloop.models.dynamics.smooth import Misfit, Windows, fit_smooth
 from latentloop.models.dynamics.structure import Response, Search
@@ -19,6 +19,7 @@ from latentloop.models.dynamics.transfer import Element, check_sample_time, samp
 from latentloop.models.plain import Array
 
 FOLDS = 3
+NOISE_ROUNDS = 6
 
 
 def identify(
@@ -56,7 +57,10 @@ class Study:
         self.smooths = [
             fit_smooth(self.windows, y, np.flatnonzero(~np.isnan(y))) for y in self.outputs
         ]
-        self.weightings = [smooth.weighting for smooth in self.smooths]
+        fitted = np.array([s.steps.ravel() for s in self.smooths]) @ self.windows.regressors
+        plain = [smooth.weighting for smooth in self.smooths]
+        self.feedback = has_feedback(record.U, self._residuals(plain, fitted))
+        self.weightings = self._echoed(plain, fitted)
         self.misfits = self._misfits(self.weightings)
 
     def find_channels(self, count: int | None = None) -> Channels:
@@ -72,44 +76,61 @@ class Study:
         for weightings in _folds(self.weightings):
             search = ChannelSearch(self._misfits(weightings), knots, self.smooths)
             refits.append(outputs(search.settle(channels, 10)[0]))
-        gaps = channels.outward.T @ channels.inward - [s.steps[:, -1] for s in self.smooths]
-        covariance = block_diag(
-            *(s.gain_covariance + np.outer(g, g) for s, g in zip(self.smooths, gaps, strict=True))
-        )
+        # The channels' own covariance would take their directions for granted.
+        spreads = []
+        gains = channels.outward.T @ channels.inward
+        for smooth, misfit, gain in zip(self.smooths, self.misfits, gains, strict=True):
+            steps, spread = smooth.posterior(misfit, self.windows.ramps)
+            spreads.append(spread + np.outer(gain - steps[:, -1], gain - steps[:, -1]))
+        covariance = block_diag(*spreads)
         latent = LatentDynamics(channels.in_units(self.record))
         model = self._model(outputs(channels), refits, self.weightings, covariance, latent=latent)
         return replace(model, latent=replace(latent, fit=model.fit))
 
     def refined_model(self, channels: Channels) -> DynamicModel:
         knots, drive = self.windows.knots, Drive(self.record.U)
-        responses, errors, priors = [], [], []
-        for y, smooth, misfit, steps in zip(
-            self.outputs, self.smooths, self.misfits, channels.steps(knots), strict=True
-        ):
-            prior = section_prior(smooth.lag, smooth.gain_prior, knots[-1])
-            response = Search(misfit, knots, prior, smooth.lag).run(steps)
-            response = polish(drive, y, response, smooth.weighting, prior, 15)
-            errors.append(gain_errors(drive, y, response, smooth.weighting, prior))
-            responses.append(response)
-            priors.append(prior)
-        weightings = [error.weighting for error in errors]
-        refits = [
-            np.array(
-                [
-                    drive.output(polish(drive, *parts, 4))
-                    for parts in zip(self.outputs, responses, fold, priors, strict=True)
-                ]
-            )
-            for fold in _folds(self.weightings)
-        ]
+        priors = [section_prior(s.lag, s.prior.sum(axis=1).max(), knots[-1]) for s in self.smooths]
+        starts = zip(self.misfits, priors, self.smooths, channels.steps(knots), strict=True)
+        responses = [Search(m, knots, prior, s.lag).run(steps) for m, prior, s, steps in starts]
+        weightings = self.weightings
+
+        def each(work: Any, weightings: list[Weighting], *more: Any) -> list[Any]:
+            parts = zip(self.outputs, responses, weightings, priors, strict=True)
+            return [work(drive, *part, *more) for part in parts]
+
+        def outputs(responses: list[Response]) -> Array:
+            return np.array([drive.output(response) for response in responses])
+
+        responses = each(polish, weightings, 15)
+        fitted = outputs(responses)
+        for _ in range(NOISE_ROUNDS):
+            weightings = self._echoed(each(reweigh, weightings), fitted)
+            responses = each(polish, weightings, 5)
+            before, fitted = fitted, outputs(responses)
+            moved = zip(weightings, fitted - before, strict=True)
+            if max(np.sum(weighting(change) ** 2) for weighting, change in moved) < 0.5:
+                break
         return self._model(
-            np.array([drive.output(response) for response in responses]),
-            refits,
+            fitted,
+            [outputs(each(polish, fold, 3)) for fold in _folds(weightings)],
             weightings,
-            joint_covariance(errors),
+            joint_covariance(each(gain_errors, weightings)),
             latent=LatentDynamics(channels.in_units(self.record)),
             **self._dynamics(responses),
         )
+
+    def _residuals(self, weightings: list[Weighting], fitted: Array) -> Array:
+        residuals = np.zeros(fitted.shape)
+        for residual, y, output, w in zip(residuals, self.outputs, fitted, weightings, strict=True):
+            known = w.settled(y - output)[w.rows]
+            residual[w.rows] = known - known.mean()
+        return residuals
+
+    def _echoed(self, weightings: list[Weighting], fitted: Array) -> list[Weighting]:
+        if not self.feedback:
+            return weightings
+        heard = echoes(self._residuals(weightings, fitted))
+        return [replace(w, echoes=own) for w, own in zip(weightings, heard, strict=True)]
 
     def _misfits(self, weightings: list[Weighting]) -> list[Misfit]:
         pairs = zip(self.outputs, weightings, strict=True)
@@ -145,7 +166,7 @@ class Study:
         offsets, fits = np.zeros(len(fitted)), np.zeros((2, len(fitted)))
         for i, (y, weighting) in enumerate(zip(self.outputs, weightings, strict=True)):
             rows = weighting.rows
-            settled = y - weighting.transient(y - fitted[i])
+            settled = weighting.settled(y - fitted[i]) + fitted[i]
             offsets[i] = (settled - fitted[i])[rows].mean()
             errors = np.zeros((2, len(rows)))
             for block, refit in zip(_blocks(rows), refits, strict=True):
@@ -174,6 +195,6 @@ def _blocks(rows: Array) -> list[Array]:
 def _folds(weightings: list[Weighting]) -> list[list[Weighting]]:
     """For each block of time in turn, every output's weighting without it."""
     return [
-        [Weighting(np.delete(w.rows, _blocks(w.rows)[k]), w.spectrum, w.start) for w in weightings]
+        [replace(w, rows=np.delete(w.rows, _blocks(w.rows)[k])) for w in weightings]
         for k in range(FOLDS)
     ]

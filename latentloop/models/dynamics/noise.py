@@ -6,12 +6,15 @@ criterion, which also holds in closed loop. Dropping the first coefficient remov
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.fft import dct, irfft
 from scipy.linalg import solve_toeplitz
 from scipy.optimize import nnls
+from scipy.special import fdtrc
 
+from latentloop.models.dynamics.statespace import delayed
 from latentloop.models.plain import Array
 
 # In output variances. Without a floor, noise-free data would have us model rounding error.
@@ -20,6 +23,8 @@ FLOOR = 1e-6
 COLOURED = 5.0
 BANDS = 60
 PREDICTOR_LAGS = 40
+ECHO_SPANS = np.array([1, 3, 9, 27, 81])
+ECHO_OUTPUTS = 6
 
 
 @dataclass(frozen=True)
@@ -86,30 +91,79 @@ def _shapes(lags: Array, frequencies: Array) -> Array:
     return np.hstack([np.ones_like(rise), rise, lagged, lagged**2])
 
 
+def echoes(residuals: Array) -> list[Array]:
+    """For each output, running means of all outputs' past residuals, in its own scale.
+
+    Under feedback the inputs repeat past noise, so an error in the noise model would pass for
+    dynamics. Fitting these signals too keeps them apart, and lets a disturbance cross outputs.
+    """
+    sizes = residuals.std(axis=1) + np.sqrt(FLOOR)
+    means = _past_means(residuals / sizes[:, None])
+    likeness = np.abs(np.corrcoef(means[:, 1] + 1e-9 * np.arange(means.shape[2]))).reshape(len(sizes), -1)
+    return [
+        np.vstack((size * alike[:, None, None] * means)[np.argsort(-alike)[:ECHO_OUTPUTS]])
+        for size, alike in zip(sizes, likeness, strict=True)
+    ]
+
+
+def has_feedback(U: Array, residuals: Array) -> bool:
+    """Whether past residuals help to predict an input beyond the inputs' own past (Granger's test)."""
+    own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
+    heard = np.vstack(_past_means(residuals)[:ECHO_OUTPUTS, :3])
+    spare = len(U) - len(own) - len(heard)
+    if spare < 10:
+        return False
+    without, with_ = (
+        ((U - known.T @ np.linalg.lstsq(known.T, U)[0]) ** 2).sum(axis=0) + FLOOR
+        for known in (own, np.vstack([own, heard]))
+    )
+    ratio = (without / with_ - 1).max() * spare / len(heard)
+    return bool(fdtrc(len(heard), spare, max(ratio, 0)) * U.shape[1] < 1e-4)
+
+
+def _past_means(signals: Array) -> Array:
+    """Signals x spans x rows: the mean of the last few values, not counting the present one."""
+    totals = np.cumsum(np.pad(signals, ((0, 0), (1, 0))), axis=1)
+    now = np.arange(signals.shape[1])
+    spans = ECHO_SPANS[ECHO_SPANS < len(now) / 4, None]
+    return (totals[:, None, :-1] - totals[:, np.maximum(now - spans, 0)]) / spans
+
+
+@dataclass(frozen=True)
 class Weighting:
     """Turns the chosen `rows` of signals into independent values of unit noise variance.
 
     `start` holds signals whose sum, with standard normal weights, is the transient from the plant's
-    unknown first state. It counts as more noise. Rows on both sides of a gap count as neighbours.
+    unknown first state. They count as more noise, and so do the `echoes`. Rows on both sides of a
+    gap count as neighbours.
     """
 
-    def __init__(self, rows: Array, spectrum: Spectrum, start: Array) -> None:
-        self.rows, self.spectrum, self.start = rows, spectrum, start
-        self.scale = spectrum(frequencies(len(rows) - 1)) ** -0.5
-        white = self._whiten(start)
-        squares, mixes = np.linalg.eigh(white @ white.T)
-        squares, mixes = squares[squares > 1e-3], mixes[:, squares > 1e-3]
-        self._directions = mixes.T @ white
-        self._shrink = (1 - (1 + squares) ** -0.5) / squares
-        self._transients = mixes.T @ start / (1 + squares[:, None])
+    rows: Array
+    spectrum: Spectrum
+    start: Array
+    echoes: Array
 
     def __call__(self, signals: Array) -> Array:
+        squares, _, directions = self._nuisance
         white = self._whiten(signals)
-        return white - (white @ self._directions.T * self._shrink) @ self._directions
+        return white - (white @ directions.T * (1 - (1 + squares) ** -0.5) / squares) @ directions
 
-    def transient(self, residual: Array) -> Array:
-        """The part of `residual` that the first state explains, on all rows."""
-        return self._directions @ self._whiten(residual) @ self._transients
+    def settled(self, residual: Array) -> Array:
+        """`residual` without the part that the first state explains."""
+        squares, mixes, directions = self._nuisance
+        weights = mixes @ (directions @ self._whiten(residual) / (1 + squares))
+        return residual - weights[: len(self.start)] @ self.start
+
+    @cached_property
+    def _scale(self) -> Array:
+        return self.spectrum(frequencies(len(self.rows) - 1)) ** -0.5
+
+    @cached_property
+    def _nuisance(self) -> tuple[Array, Array, Array]:
+        white = self._whiten(np.vstack([self.start, self.echoes]))
+        squares, mixes = np.linalg.eigh(white @ white.T)
+        felt = squares > 1e-3 + 1e-13 * squares[-1]
+        return squares[felt], mixes[:, felt], mixes[:, felt].T @ white
 
     def _whiten(self, signals: Array) -> Array:
-        return cosines(signals[..., self.rows]) * self.scale
+        return cosines(signals.take(self.rows, axis=-1)) * self._scale

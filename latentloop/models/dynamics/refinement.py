@@ -1,6 +1,6 @@
 """Fits one output's sections to every sample, and says how well their gains are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
@@ -78,6 +78,27 @@ def polish(
     return Response(x.reshape(-1, 6), response.inputs)
 
 
+def reweigh(
+    drive: Drive, y: Array, response: Response, weighting: Weighting, prior: Prior
+) -> Weighting:
+    """The weighting with its noise spectrum estimated again from what `response` leaves."""
+    residual, leverage = y, np.zeros(len(weighting.rows) - 1)
+    if len(response.inputs):
+        free = ~unused(response.sections)
+        output, slopes = drive.linearise(response, free)
+        white, covariance = _laplace(slopes, prior.precision[np.nonzero(free)[1]], weighting)
+        residual, leverage = y - output, np.vecdot(white.T @ covariance, white.T)
+    left = cosines(weighting.settled(residual)[weighting.rows])
+    return replace(weighting, spectrum=fit_spectrum(left, leverage))
+
+
+def _laplace(slopes: Array, precision: Array, weighting: Weighting) -> tuple[Array, Array]:
+    """The weighted slopes and the parameters' covariance."""
+    white = weighting(slopes)
+    curvature = white @ white.T + np.diag(precision)
+    return white, np.linalg.inv(curvature * (1 + 1e-12 * np.eye(len(white))))
+
+
 @dataclass
 class Errors:
     """How the errors of one output's gains arise from its weighted noise.
@@ -97,7 +118,7 @@ def gain_errors(
     """The gains' covariance by Laplace's method, in a model wider than the chosen one.
 
     The search dropped what the data could not prove, which may exist all the same. So every input
-    gets a gain and a slow tail here, and the noise spectrum is estimated again from what is left.
+    gets a gain and a slow tail here.
     """
     n_inputs = drive.U.shape[1]
     residual = y - drive.output(response)
@@ -114,17 +135,7 @@ def gain_errors(
     precision[len(tails) : 2 * len(tails), GAIN] = sizes**-2
     slopes = drive.linearise(Response(sections, inputs), free)[1]
 
-    def solve(weighting: Weighting) -> tuple[Array, Array]:
-        white = weighting(slopes)
-        curvature = white @ white.T + np.diag(precision[free])
-        return white, np.linalg.inv(curvature * (1 + 1e-12 * np.eye(len(white))))
-
-    white, covariance = solve(weighting)
-    leverage = np.vecdot(white.T @ covariance, white.T)
-    settled = residual - weighting.transient(residual)
-    spectrum = fit_spectrum(cosines(settled[weighting.rows]), leverage)
-    weighting = Weighting(weighting.rows, spectrum, weighting.start)
-    white, covariance = solve(weighting)
+    white, covariance = _laplace(slopes, precision[free], weighting)
     section, parameter = np.nonzero(free)
     to_gains = np.eye(n_inputs)[inputs[section]].T * (parameter == GAIN)
     influence, noise = to_gains @ covariance @ white, weighting(residual)

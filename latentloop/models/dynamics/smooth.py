@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, block_diag, lapack
 
 from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
 from latentloop.models.plain import Array
@@ -52,17 +52,6 @@ class Windows:
 
 
 @dataclass
-class Smooth:
-    """Step responses at the knots (inputs x knots), and what was learnt on the way to them."""
-
-    steps: Array
-    gain_covariance: Array
-    gain_prior: float
-    lag: float
-    weighting: Weighting
-
-
-@dataclass
 class Misfit:
     """The weighted sum of squared errors of flattened step responses s: total - 2 pull·s + s·gram·s."""
 
@@ -74,6 +63,26 @@ class Misfit:
     def of(cls, windows: Windows, y: Array, weighting: Weighting) -> "Misfit":
         columns, target = weighting(windows.regressors), weighting(y)
         return cls(columns @ columns.T, columns @ target, target @ target)
+
+
+@dataclass
+class Smooth:
+    """Step responses at the knots (inputs x knots), and what was learnt on the way to them.
+
+    `prior` holds the prior variance of each window's weight, and `lag` is its time scale.
+    """
+
+    steps: Array
+    prior: Array
+    lag: float
+    weighting: Weighting
+
+    def posterior(self, misfit: Misfit, ramps: Array) -> tuple[Array, Array]:
+        """The step responses and the covariance of their gains, under another misfit."""
+        spread = block_diag(*[ramps] * len(self.steps))
+        root = _posterior_root(spread @ misfit.gram @ spread.T, self.prior.ravel()) @ spread
+        gains = root[:, len(ramps) - 1 :: len(ramps)]
+        return (root @ misfit.pull @ root).reshape(self.steps.shape), gains.T @ gains
 
 
 def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
@@ -103,15 +112,10 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
         spread = blas.dtrmm(1.0, root, white.T, side=1, lower=1, trans_a=1)
         leverage = np.einsum("ij,ij->i", spread, spread)
         spectrum = fit_spectrum(target - mean[used] @ white / trust, leverage)
-    gains = root @ np.repeat(np.eye(groups), knots, axis=0)[used, :-1]
-    start = windows.averages[-1] * np.sqrt(scales[-1] * profiles[choice])[:, None]
-    return Smooth(
-        mean.reshape(groups, knots)[:-1] @ windows.ramps,
-        gains.T @ gains,
-        float(scales[:-1].max()),
-        float(lags[choice]),
-        Weighting(rows, spectrum, start[profiles[choice] > 1e-9]),
-    )
+    priors = np.outer(scales, profiles[choice])
+    start = ((1 - windows.averages[-1]) * np.sqrt(priors[-1, :, None]))[profiles[choice] > 1e-9]
+    steps = mean.reshape(groups, knots)[:-1] @ windows.ramps
+    return Smooth(steps, priors[:-1], float(lags[choice]), Weighting(rows, spectrum, start, start[:0]))
 
 
 def _profiles(knots: Array, lags: Array) -> Array:
