@@ -51,10 +51,10 @@ def drive_with_progress(
 
 def print_summary(result: Result) -> None:
     table = Table("Metric", "Value", "Expected", box=None, pad_edge=False)
-    for name in dict.fromkeys([*result.metrics, *(check.metric for check in result.checks)]):
-        checks = [check for check in result.checks if check.metric == name]
+    for name, measured in result.figures.items():
+        checks = [check for check in result.checks if check.label == name]
         expected = ", ".join(f"{c.wanted}: {'ok' if c.passed else 'FAILED'}" for c in checks)
-        value = f"{result.metrics[name]:.4g}" if name in result.metrics else "none"
+        value = "none" if measured is None else f"{measured:.4g}"
         style = None if all(check.passed for check in checks) else "bold red"
         table.add_row(name, value, expected, style=style)
     out = Console(markup=False, highlight=False, emoji=False)

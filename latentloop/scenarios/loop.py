@@ -12,7 +12,7 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.pilot import LawFactory
 from latentloop.controller.service import Controller
 from latentloop.monitor.service import Monitor
-from latentloop.scenarios.metrics import measure
+from latentloop.scenarios.metrics import Record
 from latentloop.scenarios.recorder import Recorder
 from latentloop.scenarios.result import Result
 from latentloop.scenarios.schema import Scenario
@@ -41,6 +41,8 @@ class Loop:
         self._truth = Truth()
         self.simulator = self._simulator(self._truth)
         scenario.controller.check(self.simulator.unit)
+        for expectation in scenario.expect:
+            expectation.check_signal(self.simulator.unit)
         self.recorder = Recorder(self.simulator.unit)
         monitored = scenario.monitor.enabled
         self.services: list[Service] = [
@@ -58,16 +60,17 @@ class Loop:
         """Score the run so far against the ground truth."""
         unit, heard = self.simulator.unit, self.recorder
         samples = sample_table(unit, heard, self._truth.outputs)
+        samples["disturbed"] = (samples.index > self._first_disturbance()).astype(int)
         batches = with_truth(
             batch_table(heard), self._truth.batches, self._uncorrected(samples), self._score_from()
         )
-        metrics = measure(unit, samples, batches)
+        record = Record(unit, samples, batches, heard.events)
         return Result(
             scenario=self.scenario,
             unit=unit,
             limits=list(self.simulator.plant.limits),
-            metrics=metrics,
-            checks=[expectation.check(metrics) for expectation in self.scenario.expect],
+            metrics=record.metrics(),
+            checks=[expectation.check(record) for expectation in self.scenario.expect],
             samples=samples,
             batches=batches,
             setpoints=heard.setpoints,
@@ -81,6 +84,16 @@ class Loop:
         return Simulator(
             scenario.plant, scenario.samples, scenario.seed, lockstep, truth, self._plant
         )
+
+    def _first_disturbance(self) -> int:
+        """An operator's upsets and faults count too."""
+        planned = self.scenario.plant.first_disturbance
+        operated = [
+            step
+            for step, order in self._truth.operations
+            if order.action in ("upset", "fault", "recipe")
+        ]
+        return min([self.scenario.samples if planned is None else planned, *operated])
 
     def _score_from(self) -> int:
         if self.scenario.score_from is not None:

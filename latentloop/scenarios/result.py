@@ -5,14 +5,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 
 from latentloop.atomic import atomic_write
 from latentloop.bus.messages import Event, Model, Setpoint, Unit
 from latentloop.files.tables import write_table
-from latentloop.scenarios.expectations import Check
+from latentloop.scenarios.expectations import Check, Expectation
+from latentloop.scenarios.metrics import Query, Record
 from latentloop.scenarios.schema import Scenario
 from latentloop.simulator.plant import Limit
+
+_EVENT_COLUMNS = ["step", "source", "code", "level", "active", "tag", "text"]
 
 
 @dataclass
@@ -48,6 +52,26 @@ class Result:
             return f"Failed {failed} of {len(self.checks)} expectations."
         return f"Passed all {len(self.checks)} expectations."
 
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """The metrics, and those that expectations narrow to a signal or a window."""
+        return {**self.metrics, **{check.label: check.value for check in self.checks}}
+
+    def metric(self, name: str, **scope: Any) -> float | None:
+        """A metric within a `signal`, `start`, `end`, `code` or `band`; None if there is none."""
+        return self._record.value(msgspec.convert({"metric": name, **scope}, Query))
+
+    def expect(self, name: str, **keys: Any) -> None:
+        """Assert an expectation, with the keys of an `[[expect]]` table."""
+        __tracebackhide__ = True  # pytest then shows the caller's line
+        check = msgspec.convert({"metric": name, **keys}, Expectation).check(self._record)
+        if self.problem or not check.passed:
+            raise AssertionError(self.outcome if self.problem else str(check))
+
+    @property
+    def _record(self) -> Record:
+        return Record(self.unit, self.samples, self.batches, self.events)
+
     def summary(self) -> dict[str, Any]:
         return {
             "format": 1,
@@ -61,7 +85,7 @@ class Result:
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write summary.json, samples.csv, batches.csv and report.html."""
+        """Write summary.json, samples.csv, batches.csv, events.csv and report.html."""
         from latentloop.scenarios.report import write_run_report  # plotly is slow to import
 
         folder = Path(folder)
@@ -69,4 +93,8 @@ class Result:
             file.write(json.dumps(self.summary(), indent=2) + "\n")
         write_table(self.samples, folder / "samples.csv")
         write_table(self.batches.rename_axis("batch"), folder / "batches.csv")
+        events = [[getattr(event, name) for name in _EVENT_COLUMNS] for event in self.events]
+        write_table(
+            pd.DataFrame(events, columns=_EVENT_COLUMNS).set_index("step"), folder / "events.csv"
+        )
         write_run_report(self, folder / "report.html")

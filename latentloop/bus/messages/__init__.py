@@ -2,6 +2,7 @@
 
 from latentloop.bus.messages.base import Event, Message, Rejected, Role, Tags
 from latentloop.bus.messages.controller import Command, Hold, Phase, Setpoint
+from latentloop.bus.messages.external import Advance, Decide, Decision, Response
 from latentloop.bus.messages.monitor import Health, Model, Request, Verdict
 from latentloop.bus.messages.plant import (
     Actuator,
@@ -18,9 +19,12 @@ from latentloop.bus.messages.upkeep import Operate, Resend, Status
 __all__ = [
     "KINDS",
     "Actuator",
+    "Advance",
     "Batch",
     "Command",
     "Constraint",
+    "Decide",
+    "Decision",
     "Event",
     "Feature",
     "Health",
@@ -34,6 +38,7 @@ __all__ = [
     "Rejected",
     "Request",
     "Resend",
+    "Response",
     "Role",
     "Sample",
     "Setpoint",
