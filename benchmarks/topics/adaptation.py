@@ -8,10 +8,6 @@ matters. **Tablets** are the six ordered pairs of scales in the IDRC 2012 shooto
 scaling. The constants of the automatic rule were set while looking at these two data sets, so
 expect a little less elsewhere.
 
-The tablets fall short when a model has 7 or more components and its source cross-validates best
-at 5 or 6: the penalty whitens the data, so that a model which already overfits does so sooner. A
-rule mild enough to cure that loses the goal on corn.
-
 The other data are simulated, 20 seeds each: three overlapping bands, of which one is the analyte,
 and in the target a sloping baseline and a fourth band. Class models are scored on 1000 new rows
 by their threshold alone; ranked grades come in three rounds of four. With no grades a real drop

@@ -202,3 +202,15 @@ def test_the_functions_need_no_slow_import():
         "sys.exit(bool({'sklearn', 'pandas', 'scipy.stats'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_harm_on_tablets_even_with_too_many_components(data):
+    table = pd.read_csv(data / "shootout2012.csv", index_col=0)
+    y, target_y = (table.loc[scale, "API"] for scale in ("pilot", "full"))
+    X, target = (table.loc[scale].drop(columns="API") for scale in ("pilot", "full"))
+    for count in (4, 8):
+        ours, recentred = (
+            rms(DiPLS(count, penalty=p, scale=False).fit(X, y, target).predict(target) - target_y)
+            for p in ("auto", 0)
+        )
+        assert ours <= 1.05 * recentred

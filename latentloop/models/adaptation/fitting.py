@@ -14,6 +14,7 @@ from latentloop.models.pls.latent import LatentModel, Model, check_components, p
 from latentloop.models.pls.model import PLSModel
 from latentloop.models.pls.pca import principal_axes
 from latentloop.models.pls.scaling import standardise
+from latentloop.models.pls.validation import cross_validate
 
 
 @dataclass
@@ -74,9 +75,11 @@ def adapt_pls(
     def seen(rows: Array) -> Array:
         return rows - rows @ blind @ blind.T if blind.size else rows
 
-    alignment = Alignment(seen(domains.source), [seen(t) for t in domains.targets], penalties)
     labelled = np.vstack([domains.source, *(rows for rows, _ in graded)])
     responses = np.vstack([V, *(y for _, y in graded)])
+    # The penalty whitens the data, so that a model which already overfits does so sooner still.
+    wary = penalties is None and _overfits(seen(labelled), responses, n_components)
+    alignment = Alignment(seen(domains.source), [seen(t) for t in domains.targets], penalties, wary)
     parts = pls_components(seen(labelled), responses, n_components, alignment)
     weights = domains.expand(parts.weights)
     signs = largest_signs(weights)
@@ -111,6 +114,15 @@ def adapt_pca(
     source = LatentModel(**_plane(domains, domains.source, parts, signs))
     models = [centred_on(source, rows) for rows in domains.rows]
     return Adaptation(source, models, alignment.used[: source.n_components])
+
+
+def _overfits(X: Array, Y: Array, n_components: int) -> bool:
+    """Whether fewer components cross-validate clearly better."""
+    rows = len(X) // 10 * 10  # Folds of one size advance together, which is quickest.
+    if rows < 2 * n_components or n_components > X.shape[1]:
+        return False
+    press = cross_validate(X[:rows], Y[:rows], n_components, 10, scale=False).press
+    return bool(press[-1] > 1.05 * press.min())
 
 
 def _plane(domains: Domains, rows: Array, parts: Components, signs: Array) -> dict[str, Any]:

@@ -11,7 +11,7 @@ Penalty = float | Sequence[float] | str
 
 CANDIDATES = np.r_[0, np.logspace(-1, 8, 73)]
 # What a share of lost covariance with y costs, beside the same share of the domains' difference.
-COVARIANCE_PRICE = 1.8
+COVARIANCE_PRICE, WARY_PRICE = 1.8, 5.0
 # Above this many dimensions, updating one decomposition beats a new one for each component.
 MOST_TO_DECOMPOSE = 220
 
@@ -35,9 +35,13 @@ class Alignment:
 
     The weight solves (I + λ Σ|D| / v) w = w₀. Each D is the source's covariance less a target's,
     both deflated by their own scores, and v is the source's total variance, so λ has no units.
+    With no `penalties` each λ is chosen, and `wary` makes them smaller.
     """
 
-    def __init__(self, source: Array, targets: list[Array], penalties: list[float] | None) -> None:
+    def __init__(
+        self, source: Array, targets: list[Array], penalties: list[float] | None, wary: bool = False
+    ) -> None:
+        self.price = WARY_PRICE if wary else COVARIANCE_PRICE
         self.penalties, self.used = penalties, list[float]()
         self.source, *self.targets = (_Covariance(rows) for rows in [source, *targets])
         self.variance = self.source.matrix.trace()
@@ -52,7 +56,7 @@ class Alignment:
             plain = weight[0] @ axes
             turned = plain / (1 + np.outer(options / self.variance, gaps))
             turned /= np.linalg.norm(turned, axis=1, keepdims=True)
-            best = _knee(turned**2 @ gaps / self.variance, turned @ plain)
+            best = _knee(turned**2 @ gaps / self.variance, turned @ plain, self.price)
             weight = turned[best : best + 1] @ axes.T
             weight -= weight @ earlier.T @ earlier
         self.used.append(float(options[best]))
@@ -96,11 +100,11 @@ class Alignment:
         return ritz, axes @ (basis @ vectors)
 
 
-def _knee(differences: Array, covariances: Array) -> int:
+def _knee(differences: Array, covariances: Array, price: float) -> int:
     """The option past which less difference no longer pays for the covariance that it costs."""
     if differences[0] <= 1e-14:
         return 0
-    return int(np.argmin(differences / differences[0] - COVARIANCE_PRICE * covariances**2))
+    return int(np.argmin(differences / differences[0] - price * covariances**2))
 
 
 class _Covariance:
