@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from latentloop.bus.messages import Batch, Setpoint, Unit, Verdict
+from latentloop.bus.messages import Batch, Lab, Setpoint, Unit, Verdict
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.forecast import Forecast
+from latentloop.controller.frontier import Frontier
 from latentloop.controller.knowledge import Knowledge
 from latentloop.controller.settings import CorrectionSettings
 from latentloop.models.classes.repair import MARGIN, Constraint, Repair, repair, step_back
@@ -27,6 +28,9 @@ LONGEST_BATCH = 10_000
 DEADBAND = 0.1
 BOUNDED_STEP = 0.75
 CALM_BATCHES = 3
+AWAITED_GRADES = 50
+# In the class model's spreads: what a failure adds to the margin, and what a pass takes off.
+CAUTION_UP, CAUTION_DOWN, MOST_CAUTION = 0.4, 0.01, 2.0
 # Moving an actuator by its excitation is worth it to mend this many sds of the batches' spread.
 WORTHWHILE = 0.4
 
@@ -43,6 +47,11 @@ class Correction:
     forecast_batch: int = -1
     move: Array | None = None  # from the nominal inputs, while a correction lasts
     calm: int = 0
+    frontier: Frontier | None = None
+    # The latest batches that were called good, and whether each was made at the frontier.
+    vouched: dict[int, bool] = field(default_factory=dict)
+    caution: float = 0.0  # further margin, learnt from the lab's failures of such batches
+    contradicted: bool = False
     worth_mending: Array = field(default_factory=lambda: np.zeros(0))
 
     def use(self, model: DynamicModel, actuators: Actuators, u: Array) -> None:
@@ -69,6 +78,22 @@ class Correction:
         self.forecast.update(np.concatenate((x - known.feature_map @ effect, y_free)))
         self.forecast_batch = batch.batch
 
+    def graded(self, grade: Lab) -> None:
+        """Learn from the lab's failure of a batch that the class model called good."""
+        at_frontier = self.vouched.pop(grade.batch, None)
+        if at_frontier is None:
+            return
+        if grade.good:
+            self.caution = max(self.caution - CAUTION_DOWN, 0)
+            return
+        if at_frontier and self.frontier is not None:
+            self.frontier.retreat()
+        else:
+            self.caution = min(self.caution + CAUTION_UP, MOST_CAUTION)
+        # The batches still in the lab were made before this answer, and must not repeat it.
+        self.vouched.clear()
+        self.contradicted = True
+
     def respond(
         self,
         verdict: Verdict,
@@ -80,22 +105,24 @@ class Correction:
         """A new setpoint, if this verdict calls for one."""
         if verdict.batch != self.forecast_batch or known.dynamics is None:
             return None
-        if self.move is None and verdict.verdict == "good":
+        if verdict.good:
+            self.vouched[verdict.batch] = bool(self.frontier and self.frontier.pressed)
+            self.vouched.pop(verdict.batch - AWAITED_GRADES, None)
+        doubted, self.contradicted = self.contradicted or not verdict.good, False
+        if self.move is None and not doubted:
             return None
         x_free, y_free = np.split(self.forecast.value, [len(unit.features)])
         present = np.zeros(len(actuators.names)) if self.move is None else self.move
-        directions = known.feature_map @ known.dynamics.gain
-        found = self._solve(verdict, x_free, present, directions, known, actuators, settings)
-        move = found.move if found.feasible else present + found.move
+        found, move = self._solve(verdict, x_free, present, known, actuators, settings)
         if _negligible(move, actuators):
             self.calm += 1
             if self.move is None or self.calm >= CALM_BATCHES:
                 return self.end("the batches are good at the nominal settings again", actuators)
         else:
             self.calm = 0
-        if verdict.verdict == "good" and _negligible(move - present, actuators):
+        if not doubted and _negligible(move - present, actuators):
             return None
-        self.move, self.worth_mending = move, _worth_mending(unit, known, actuators)
+        self.move, self.worth_mending = move, _worth_mending(known, actuators)
         y = y_free + known.dynamics.gain @ move
         controlled = [tag.name for tag in unit.measurements if tag.controlled]
         targets = to_tags(unit.measurement_names, y)
@@ -131,39 +158,45 @@ class Correction:
         verdict: Verdict,
         x_free: Array,
         present: Array,
-        directions: Array,
         known: Knowledge,
         actuators: Actuators,
         settings: CorrectionSettings,
-    ) -> Repair:
-        """A repair from the nominal inputs or, where none can be trusted, a step from here."""
-        models = known.classes
+    ) -> tuple[Repair, Array]:
+        """A repair or, where none can be trusted, a step from here; and its move from nominal."""
+        models, directions = known.classes, known.feature_gain
+        if self.frontier is None or self.frontier.recipe != known.recipe:
+            self.frontier = Frontier.around(models, known.recipe)
+        self.frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
+        rows, ends = self.frontier.limits(models, x_free, directions)
+
+        def freedom(start: Array) -> dict[str, Any]:
+            given = _freedom(actuators, actuators.nominal + start, directions)
+            for row, end in zip(rows, ends - rows @ start, strict=True):
+                given["constraints"].append(Constraint(row, upper=end, name="the frontier"))
+            return given
+
         surprise = max(self.forecast.spread(m.coefficients) / m.response_sd for m in models)
-        margin = max(MARGIN, settings.margin * surprise)
-        if verdict.verdict != "unknown":
-            freedom = _freedom(actuators, actuators.nominal, directions)
-            for share in (1, 0.7, 0.4):
-                found = repair(models, x_free, margin=share * margin, **freedom)
-                if found.feasible:
-                    return found
-        return step_back(
-            models,
-            x_free + directions @ present,
-            margin=MARGIN,
-            max_step=BOUNDED_STEP * actuators.excitation,
-            **_freedom(actuators, actuators.nominal + present, directions),
-        )
+        margin = max(MARGIN, settings.margin * surprise) + self.caution
+        start = np.zeros_like(present)
+        known_batch = verdict.verdict != "unknown"
+        found = repair(models, x_free, margin=margin, **freedom(start)) if known_batch else None
+        if found is None or not found.feasible:
+            start, x = present, x_free + directions @ present
+            longest = BOUNDED_STEP * actuators.excitation
+            found = step_back(models, x, margin=margin, max_step=longest, **freedom(start))
+        move = start + found.move
+        self.frontier.pressed = bool((rows @ move >= 0.9 * ends).any() and move.any())
+        return found, move
 
 
 def _negligible(move: Array, actuators: Actuators) -> bool:
     return bool((np.abs(move) < DEADBAND * actuators.excitation).all())
 
 
-def _worth_mending(unit: Unit, known: Knowledge, actuators: Actuators) -> Array:
+def _worth_mending(known: Knowledge, actuators: Actuators) -> Array:
     """Takes an error in the outputs to the part of it that a damped least-squares move removes."""
     assert known.dynamics is not None
-    controlled = [tag.controlled for tag in unit.measurements]
-    in_sds = known.feature_map / known.classes[0].pls.x_scale[:, None] * controlled
+    in_sds = known.feature_map / known.classes[0].pls.x_scale[:, None]
     reach = known.dynamics.gain * actuators.excitation @ actuators.free_directions
     effect = in_sds @ reach
     damping = WORTHWHILE**2 * np.eye(reach.shape[1])

@@ -5,15 +5,20 @@ from typing import Literal
 
 import numpy as np
 
+from latentloop.bus.messages import Lab
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.response import Response
 from latentloop.models.experiment.design import good_enough, next_stage
 from latentloop.models.plain import Array
 
-# While the lab has seen too few defects, learning goes on with wider moves, up to this long.
+# Until there is a class model, learning goes on for up to this many times its usual length.
 _LONGEST_LEARNING = 3
-_WIDENING_PER_BATCH = 0.03
+# Learning moves, in actuators' excitations, widen at each pass and narrow at each failure. That
+# settles where about a third of the batches fail, which is where they tell most about the limits.
+_WIDENING, _NARROWING = 1.08, 0.86
+NARROWEST_SPREAD, WIDEST_SPREAD = 0.1, 2.5
 
 
 @dataclass
@@ -28,6 +33,7 @@ class Experiment:
     stages: int = 0
     samples: int = 0
     batches: int = 0
+    spread: float = 1.0
 
     def start(self, settings: ExperimentSettings, actuators: Actuators, learns: bool) -> None:
         if settings.samples and actuators.names:
@@ -74,7 +80,12 @@ class Experiment:
         if self.batches >= settings.learn_batches * (1 if has_classes else _LONGEST_LEARNING):
             self.phase, self.commissioned = "done", True
         else:
-            self._next_level(settings, actuators, model)
+            self._next_level(actuators, model)
+
+    def graded(self, grade: Lab) -> None:
+        if self.phase == "learn":
+            spread = self.spread * (_WIDENING if grade.good else _NARROWING)
+            self.spread = min(max(spread, NARROWEST_SPREAD), WIDEST_SPREAD)
 
     def probe(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel
@@ -115,28 +126,25 @@ class Experiment:
     ) -> None:
         if learns and settings.learn_batches and actuators.names:
             self.phase = "learn"
-            self._next_level(settings, actuators, model)
+            self._next_level(actuators, model)
         else:
             self.phase, self.commissioned = "done", True
 
-    def _next_level(
-        self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel | None
-    ) -> None:
+    def _next_level(self, actuators: Actuators, model: DynamicModel | None) -> None:
         random = np.random.default_rng([self.seed, self.batches])
-        overdue = max(self.batches - settings.learn_batches, 0)
-        spread = settings.learn_spread * (1 + _WIDENING_PER_BATCH * overdue)
-        # Half the batches lean toward the weak directions, so that the model's box covers them too.
-        shape = _spreading(actuators, model if self.batches % 2 else None)
-        move = spread * shape @ random.uniform(-1, 1, shape.shape[1])
+        shape = _spreading(actuators, model, self.spread)
+        move = shape @ random.uniform(-1, 1, shape.shape[1])
         self.plan = (actuators.nominal + actuators.excitation * move)[None]
 
 
-def _spreading(actuators: Actuators, model: DynamicModel | None) -> Array:
+def _spreading(actuators: Actuators, model: DynamicModel | None, spread: float) -> Array:
     """Directions to move in, longer where the plant answers weakly, so that batches fill a ball."""
     free = actuators.free_directions
-    if model is not None and model.noise_sd is not None:
-        noise = np.maximum(model.noise_sd, 1e-12 * np.abs(model.gain).max() + 1e-300)
-        gain = model.gain * actuators.excitation / noise[:, None] @ free
-        strength, directions = np.linalg.eigh(gain.T @ gain)
-        free = free @ directions * np.maximum(strength / strength.max(), 1e-3) ** -0.25
-    return free / np.linalg.norm(free, axis=1).max()
+    lengths = np.full(free.shape[1], spread)
+    if model is not None:
+        response = Response(model, actuators.excitation)
+        effect = response.scaled_gain @ free
+        squares, directions = np.linalg.eigh(effect.T @ effect)
+        free = free @ directions
+        lengths *= np.maximum(squares / squares.max(), 1e-6) ** -0.25
+    return free * np.minimum(lengths, WIDEST_SPREAD)

@@ -18,6 +18,13 @@ class Knowledge:
     classes: list[ClassModel] = field(default_factory=list)
     feature_map: Array = field(default_factory=lambda: np.zeros(0))
     provisional: bool = False
+    recipe: str = ""
+
+    @property
+    def feature_gain(self) -> Array:
+        """The settled change in a batch's features for a unit move of each actuator."""
+        assert self.dynamics is not None
+        return self.feature_map @ self.dynamics.gain
 
     def updated(self, message: Model, unit: Unit) -> Self:
         """Raises `Rejected` unless the models are whole and are of this unit's shape."""
@@ -28,11 +35,13 @@ class Knowledge:
                 dynamics = from_plain(message.dynamics, DynamicModel)
             classes = [from_plain(plain, ClassModel) for plain in message.classes.values()]
             feature_map = np.array(message.feature_map, dtype=float).reshape(features, outputs)
+            # Whatever gain was fitted to a measurement that cannot be set, none is counted on.
+            feature_map *= [tag.controlled for tag in unit.measurements]
             if dynamics is not None and dynamics.gain.shape != (outputs, inputs):
                 raise ValueError("its dynamics are of another shape than the unit")
             if any(model.good_mean.shape != (features,) for model in classes):
                 raise ValueError("its class models are of other features than the unit's")
         except (ValueError, TypeError, IndexError) as error:
             raise Rejected(f"the model is not valid: {error}") from None
-        provisional = bool(message.provisional)
-        return type(self)(dynamics, message.dynamics_revision, classes, feature_map, provisional)
+        revision, provisional = message.dynamics_revision, bool(message.provisional)
+        return type(self)(dynamics, revision, classes, feature_map, provisional, message.recipe)

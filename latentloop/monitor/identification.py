@@ -11,57 +11,66 @@ from latentloop.bus.service import Settings, Step
 from latentloop.bus.tags import equality_rows
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
+from latentloop.monitor.mismatch import MismatchWatch
 from latentloop.monitor.tick import Tick
 
 _EXPERIMENT_PHASES = ("excite", "probe", "identify")
+# A model replaces one that no longer matched only if its errors are this much smaller.
+_BETTER = 0.95
 
 
 class DynamicsSettings(Settings, kw_only=True):
     """Without `refine` the model is the latent one alone.
 
-    Where no controller runs an experiment, the plant's own moves are tried `every` samples.
+    With `renew`, a model that no longer matches the plant is identified again. Where no controller
+    runs an experiment, the plant's own moves are tried `every` samples.
     """
 
     refine: bool = True
+    renew: bool = True
     every: Step = 1000
 
 
 @dataclass
 class Identification:
     run: ModelRun | None = None
+    watch: MismatchWatch | None = None
     revision: int = 0
     phase: Phase | None = None
     experiment_rows: int = 0
     wanted: bool = False
+    mismatched: bool = False
 
     def update(self, tick: Tick, settings: DynamicsSettings) -> Array | None:
         """Returns what the model expects the measurements to be, once there is a model."""
         self._follow_experiment(tick, settings)
         if self.wanted and (model := self._fit(tick, settings)):
-            inputs = held_inputs(tick.recent()[0], model.u0)
-            self.run = ModelRun.at_rest(model, inputs[0])
-            self.run.follow(inputs[:-1])
-            self.revision += 1
-            fits = ", ".join(f"{fit:.0f}%" for fit in (() if model.fit is None else model.fit))
-            tick.event("identified", f"New dynamics. Free-run fits on held-out samples: {fits}.")
-        return None if self.run is None else self.run.step(self._known_input(tick))
-
-    def _known_input(self, tick: Tick) -> Array:
-        assert self.run is not None
-        if np.isfinite(tick.u).all():
-            return tick.u
-        return held_inputs(tick.recent(100)[0], self.run.model.u0)[-1]
+            self._consider(tick, model)
+        if self.run is None:
+            return None
+        known = np.isfinite(tick.u.sum())
+        u = tick.u if known else held_inputs(tick.recent(100)[0], self.run.model.u0)[-1]
+        expected = self.run.step(u)
+        watching = settings.renew and not self.mismatched
+        if watching and self.watch is not None and self.watch.update(tick.y, expected):
+            self.mismatched, self.experiment_rows = True, 0
+            tick.event(
+                "model_mismatch", "The plant no longer answers as its model does.", "warning"
+            )
+        return expected
 
     def _follow_experiment(self, tick: Tick, settings: DynamicsSettings) -> None:
-        if tick.phase is None and self.run is None and len(tick.u) and len(tick.y):
-            self.experiment_rows = tick.history.count
-            self.wanted |= settings.every > 0 and tick.history.count % settings.every == 0
-        elif tick.phase in _EXPERIMENT_PHASES:
+        if tick.phase in _EXPERIMENT_PHASES:
             began = self.phase not in _EXPERIMENT_PHASES
             self.experiment_rows = 1 if began else self.experiment_rows + 1
             self.wanted |= tick.phase == "identify" != self.phase
+        elif tick.phase is None and (self.run is None or self.mismatched) and settings.every:
+            self.experiment_rows += 1
+            has_dynamics = bool(len(tick.u) and len(tick.y))
+            self.wanted |= has_dynamics and self.experiment_rows % settings.every == 0
         self.phase = tick.phase
 
     def _fit(self, tick: Tick, settings: DynamicsSettings) -> DynamicModel | None:
@@ -74,7 +83,7 @@ class Identification:
                 outputs[:-1],
                 sample_time=tick.unit.sample_time,
                 refine=settings.refine,
-                equalities=equality_rows(tick.unit),
+                constraints=equality_rows(tick.unit) if tick.unit.constraints else None,
             )
 
         try:
@@ -85,6 +94,37 @@ class Identification:
             return None
         self.wanted = model is None
         return model
+
+    def _consider(self, tick: Tick, model: DynamicModel) -> None:
+        """Run the new model up to the sample before this one, and take it if it is better."""
+        inputs, outputs = (rows[:-1] for rows in tick.recent())
+        inputs = held_inputs(inputs, model.u0)
+        run = ModelRun.at_rest(model, inputs[0])
+        expected, rows = run.follow(inputs), slice(-self.experiment_rows, None)
+        if not model.gain.any():
+            tick.event("identification_failed", "No input moves any measurement.", "warning")
+            return
+        if self.mismatched and self.run is not None:
+            self.mismatched = False
+            old = self.run.model.simulate(inputs, inputs[0])
+            errors = [np.nanstd((outputs - each)[rows], axis=0) for each in (expected, old)]
+            if errors[0].all() and np.mean(errors[1] / errors[0]) < 1 / _BETTER:
+                self.watch = _watch(self.run.model, outputs[rows], old[rows])
+                tick.event("model_kept", "A new model was no better, so the old one stays.")
+                return
+        self.run, self.watch = run, _watch(model, outputs[rows], expected[rows])
+        self.revision += 1
+        fits = ", ".join(f"{fit:.0f}%" for fit in (() if model.fit is None else model.fit))
+        tick.event("identified", f"New dynamics. Free-run fits on held-out samples: {fits}.")
+
+
+def _watch(model: DynamicModel, outputs: Array, expected: Array) -> MismatchWatch:
+    """A watch that has learnt the usual errors from these rows."""
+    watch = MismatchWatch(span=int(np.clip(Response(model).lags.max(), 10, 500)))
+    for measured, predicted in zip(outputs, expected, strict=True):
+        watch.update(measured, predicted)
+    watch.missed = []
+    return watch
 
 
 def held_inputs(inputs: Array, before: Array) -> Array:
