@@ -17,7 +17,7 @@ class Rejected(ValueError):
     """A message that cannot be used. Its receiver counts it, reports it and goes on."""
 
 
-class Message(Struct, kw_only=True):
+class Message(Struct, kw_only=True, tag_field="kind", tag=str.lower):
     """The header. Services set `step`; the bus fills in the rest as it sends."""
 
     retained: ClassVar[bool] = False
