@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from latentloop.controller.laws.limits import InputLimits, finite_vector, vector
+from latentloop.controller.laws.limits import InputLimits, vector
 from latentloop.models.dynamics.latent import Channel
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
@@ -16,7 +16,7 @@ class LatentPI:
 
     The errors are projected onto the output scores, each score is controlled alone, and the input
     scores are mapped back to the inputs. That is sound only as far as the channels really are
-    independent in the plant. Each loop is tuned to answer `slowness` times as slowly as its channel.
+    independent in the plant. Each loop answers `slowness` times as slowly as its channel.
     """
 
     def __init__(
@@ -46,9 +46,8 @@ class LatentPI:
         gains, resets = np.array([_simc(one, length, slowness) for one in latent.channels]).T
         self._proportional = to_inputs * gains @ to_scores
         self._integral = to_inputs * gains / resets @ to_scores
-        self._limits = limits = InputLimits.checked(response.n_inputs, u_min, u_max, du_max)
-        start = np.clip(0, limits.low, limits.high) if u0 is None else u0
-        self._u = finite_vector("u0", start, response.n_inputs)
+        self._limits = InputLimits.checked(response.n_inputs, u_min, u_max, du_max)
+        self._u = self._limits.start(u0)
         self._error = np.zeros(response.n_outputs)
 
     def step(self, y: ArrayLike, setpoint: ArrayLike) -> Array:
@@ -65,7 +64,7 @@ class LatentPI:
 
 
 def _simc(channel: Channel, length: int, slowness: float) -> tuple[float, float]:
-    """Skogestad's PI settings, for a lag and dead time that meet the step response at two points."""
+    """Skogestad's PI settings, for a lag and dead time fitted at two points of the rise."""
     if not channel.gain:
         return 0.0, 1.0
     from scipy.signal import lfilter  # takes a second to import

@@ -1,6 +1,8 @@
 """The limits that a control law keeps, checked once, and the safe move back inside them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import copysign, nextafter
 
 import daqp
 import numpy as np
@@ -40,6 +42,16 @@ def interval(
             f"no value lies between {name}_min {low.tolist()} and {name}_max {high.tolist()}"
         )
     return low, high
+
+
+def clip_one(u: float, previous: float, low: float, high: float, rate: float) -> float:
+    u = low if u < low else high if u > high else u
+    if abs(u - previous) > rate:
+        u = previous + copysign(rate, u - previous)
+        # The sum may round outward, so that the difference comes out a bit over the rate.
+        if abs(u - previous) > rate:
+            u = nextafter(u, previous)
+    return u
 
 
 @dataclass(frozen=True)
@@ -88,10 +100,16 @@ class InputLimits:
 
     def clip(self, u: Array, previous: Array) -> Array:
         """Keep the range and the rate exactly. Where they conflict the rate prevails."""
-        move = np.minimum(np.maximum(u, self.low), self.high)
-        u = np.minimum(np.maximum(move, previous - self.rate), previous + self.rate)
-        # The sum above may round outward, so that the difference comes out a bit over the rate.
-        return np.where(np.abs(u - previous) > self.rate, np.nextafter(u, previous), u)
+        return np.array(list(map(clip_one, u.tolist(), previous.tolist(), *self.as_floats)))
+
+    @cached_property
+    def as_floats(self) -> tuple[list[float], list[float], list[float]]:
+        return self.low.tolist(), self.high.tolist(), self.rate.tolist()
+
+    def start(self, u0: ArrayLike | None) -> Array:
+        """The input before the first step: `u0`, or else as near to zero as the range allows."""
+        start = np.clip(0, self.low, self.high) if u0 is None else u0
+        return finite_vector("u0", start, len(self.low))
 
     def nearest(self, u: Array, scale: Array) -> Array | None:
         """The allowed input nearest to `u`, or None if the limits contradict each other."""

@@ -66,9 +66,8 @@ class MPC:
     ) -> None:
         self.problem: str | None = None
         self._output_weights = deepcopy(output_weights)
-        self._given: dict[str, Any] = dict(
-            u_min=u_min, u_max=u_max, du_max=du_max, y_min=y_min, y_max=y_max, constraints=constraints
-        )  # fmt: skip
+        self._given: dict[str, Any] = {"u_min": u_min, "u_max": u_max, "du_max": du_max}
+        self._given |= {"y_min": y_min, "y_max": y_max, "constraints": constraints}
         model = as_model(model)
         limits = InputLimits.checked(len(model.u0), u_min, u_max, du_max)
         self._use(Response(model, limits.typical_change()))
@@ -77,7 +76,7 @@ class MPC:
     @property
     def state(self) -> MPCState:
         """A copy of the running state. An MPC with the same model and limits resumes from it."""
-        return MPCState(**{name: deepcopy(value) for name, value in vars(self._state).items()})
+        return deepcopy(self._state)
 
     @state.setter
     def state(self, state: MPCState) -> None:
@@ -100,7 +99,7 @@ class MPC:
 
     @property
     def steady_output(self) -> Array:
-        """Where the outputs will settle if the latest input and the disturbance stay as they are."""
+        """Where the outputs will settle under the latest input and the present disturbance."""
         state = self._state
         move = state.u - state.inputs[-1]
         return state.estimate[self._observer.steady] + self._response.gain @ move
@@ -127,12 +126,14 @@ class MPC:
             )
         self._use(Response(model, self._state.u_scale))
         self._observer.adopt(self._state, old)
-        if not self._state.seen.any():
+        if not self._state.errors.any():
             self._state = self._observer.at_rest(self._state.u)
 
     def observe(self, y: ArrayLike, u: ArrayLike, applied: ArrayLike | None = None) -> None:
         """Take the place of `step` for a sample at which someone else chose `u`."""
-        chosen = finite_vector("u", u, self._response.n_inputs)
+        chosen = _signal("u", u, self._response.n_inputs).copy()
+        if not np.isfinite(chosen).all():
+            raise ValueError(f"u must be finite, not {chosen.tolist()}")
         self._measure(y, applied)
         self._state.u, self.problem = chosen, None
 
@@ -142,7 +143,7 @@ class MPC:
         NaN in `y` marks a sensor not to be trusted, and NaN in `setpoint` leaves that output free.
         `applied` is the input that the plant really had since the last sample, if it is known.
         """
-        setpoint = self._per_output("setpoint", setpoint)
+        setpoint = _signal("setpoint", setpoint, self._response.n_outputs)
         self._measure(y, applied)
         state = self._state
         self.problem = None
@@ -151,9 +152,8 @@ class MPC:
 
     def _next_input(self, u: Array, setpoint: Array) -> Array:
         bounds, limits = self._bounds, self._limits
-        levels = bounds.rows @ u
         start = u
-        if ((levels < bounds.low - 1e-10) | (levels > bounds.high + 1e-10)).any():
+        if not bounds.allow(u):
             inside = limits.nearest(u, self._response.u_scale)
             if inside is None:
                 self.problem = "The input limits contradict each other, so the inputs are held."
@@ -192,25 +192,26 @@ class MPC:
         self.set_limits()
 
     def _start(self, u0: ArrayLike | None) -> Array:
-        response, bounds = self._response, self._bounds
+        response = self._response
         if u0 is not None:
             return finite_vector("u0", u0, response.n_inputs)
-        if (bounds.low <= 0).all() and (bounds.high >= 0).all():
-            return np.zeros(response.n_inputs)
+        if self._bounds.allow(zero := np.zeros(response.n_inputs)):
+            return zero
         inside = self._limits.nearest(response.model.u0, response.u_scale)
         if inside is None:
             raise ValueError("no input meets u_min, u_max and the constraints together")
         return inside
 
     def _measure(self, y: ArrayLike, applied: ArrayLike | None) -> None:
-        y = self._per_output("y", y)
+        y = _signal("y", y, self._response.n_outputs)
         if applied is not None:
-            applied = vector("applied", applied, self._response.n_inputs)
+            applied = _signal("applied", applied, self._response.n_inputs)
             self._state.u = np.where(np.isfinite(applied), applied, self._state.u)
         self._observer.update(self._state, y)
 
-    def _per_output(self, name: str, value: ArrayLike) -> Array:
-        shape = (self._response.n_outputs,)
-        if type(value) is np.ndarray and value.shape == shape and value.dtype == float:
-            return value
-        return vector(name, value, *shape)
+
+def _signal(name: str, value: ArrayLike, size: int) -> Array:
+    """`vector`, without its cost for what is an array of the right kind already."""
+    if type(value) is np.ndarray and value.shape == (size,) and value.dtype == float:
+        return value
+    return vector(name, value, size)

@@ -1,22 +1,29 @@
 """The state of a running MPC, and the filter that keeps it in line with the measurements."""
 
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
-from scipy.sparse import csc_array, eye_array
+from scipy.linalg import block_diag
+from scipy.sparse import csc_array, csr_array, eye_array
 from scipy.sparse.linalg import splu
 
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
-SLOWEST, FASTEST = 0.03, 0.8
+SLOWEST, FASTEST = 0.03, 0.6
 """The range of the share of each prediction error that is taken for a real disturbance."""
 
+DRIFT = 0.12
+"""How much a disturbance is expected to go on growing, as a load that passes the lags does."""
+
 SURE = 0.03
-DRIFT = 0.25
-"""How much of a disturbance is expected to go on growing, as a load that passes the lags does."""
+"""The model's expected miss at which `DRIFT` is halved, since it would extrapolate that too."""
 
 FORGETTING = 0.05
+
+DENSE = 200
+"""The number of states up to which a dense product is quicker than a sparse one."""
 
 
 @dataclass
@@ -30,10 +37,8 @@ class MPCState:
     estimate: Array
     """The model's transient, the part of the disturbance still to come, and the steady output."""
     errors: Array
-    """For each output: the last prediction error, and running means of its square and of its
-    product with the one before."""
-    seen: Array
-    """How many good readings each output has had."""
+    """For each output: the count of good readings, the last prediction error, and running means
+    of its square and of its product with the one before."""
     u_scale: Array
     """The typical change of each input, taken from the limits at the start."""
     version: int = 1
@@ -48,29 +53,31 @@ class Observer:
 
     def __init__(self, response: Response) -> None:
         self.response = response
-        self._A, B, self._C = response.model.state_space
-        order, n_outputs = len(self._A), response.n_outputs
+        A, B, C = response.model.state_space
+        order, n_outputs = len(A), response.n_outputs
         self.size = order + 2 * n_outputs
         self.pending, self.steady = slice(order, -n_outputs), slice(-n_outputs, None)
         self.fading = np.exp(-1 / response.lags)
         trust = 1 / (1 + (response.miss(np.eye(response.n_inputs)) / SURE) ** 2)
         self._reach = trust * DRIFT / (1 - self.fading)
-        self._output = self.forecast(np.zeros(1, dtype=int))[0]
-        self._transition = np.diag(np.r_[np.zeros(order), self.fading, np.ones(n_outputs)])
-        self._transition[:order, :order] = self._A
+        slowest = np.minimum(SLOWEST, 0.7 / response.lags)
+        self._settings = list(zip(slowest.tolist(), self._reach.tolist(), strict=True))
+
+        identity = np.eye(n_outputs)
+        self._output = np.hstack([C, -identity, identity])
+        transition = block_diag(A, np.diag(self.fading), identity)
+        self._transition = transition if self.size <= DENSE else csr_array(transition)
         # The model's state is kept as its distance from where the last input will take it.
-        self._kick = B - np.linalg.solve(np.eye(order) - self._A, B)
-        self._move = np.vstack([self._kick, 0 * response.gain, response.gain])
+        kick = B - np.linalg.solve(np.eye(order) - A, B)
+        self._move = np.vstack([kick, 0 * response.gain, response.gain])
 
     def forecast(self, ahead: Array) -> Array:
         """The maps from the estimate to the outputs so many samples ahead, if no input moves."""
-        identity = np.eye(self.response.n_outputs)
-        free, now, maps = self._C, 0, []
-        for sample in ahead:
-            for _ in range(sample - now):
-                free = free @ self._A
-            now = sample
-            maps.append(np.hstack([free, -identity * self.fading**sample, identity]))
+        transposed, columns, maps = self._transition.T, self._output.T, []
+        for gap in np.diff(ahead, prepend=0):
+            for _ in range(gap):
+                columns = transposed @ columns
+            maps.append(columns.T)
         return np.array(maps)
 
     def at_rest(self, u: Array) -> MPCState:
@@ -78,8 +85,7 @@ class Observer:
         estimate = np.zeros(self.size)
         estimate[self.steady] = response.model.y0 + response.gain @ (u - response.model.u0)
         inputs = np.tile(u, (response.settling + 1, 1))
-        errors, seen = np.zeros((3, response.n_outputs)), np.zeros(response.n_outputs)
-        return MPCState(u, inputs, estimate, errors, seen, response.u_scale)
+        return MPCState(u, inputs, estimate, np.zeros((response.n_outputs, 4)), response.u_scale)
 
     def update(self, state: MPCState, y: Array) -> None:
         """Advance one sample under `state.u` and take in the readings that are finite."""
@@ -88,26 +94,26 @@ class Observer:
         inputs[:-1] = inputs[1:]
         inputs[-1] = state.u
 
-        error = y - self._output @ estimate
-        good = np.isfinite(error)
-        error[~good] = 0
-        state.seen += good
-        last, power, lagged = state.errors
-        # The first reading only finds the level, and says nothing about noise.
-        news = error * (state.seen > 1)
-        power += FORGETTING * (news * news - power)
-        lagged += FORGETTING * (news * last - lagged)
-        last[:] = news
-        correlation = np.maximum(lagged / (power + 1e-300), 0)
-        share = SLOWEST + (FASTEST - SLOWEST) * np.minimum(correlation * correlation, 1)
-        creep = self.creep(share) * news
-        estimate[self.pending] += creep
-        estimate[self.steady] += creep + np.maximum(share, 1 / np.maximum(state.seen, 1)) * error
-        state.estimate = estimate
-
-    def creep(self, share: Array | float) -> Array:
-        """The disturbance still to come, for each unit of error, by the alpha-beta rule."""
-        return self._reach * share * share / (2 - share)
+        # Plain floats, because numpy's overhead would be most of the work at this size.
+        errors = (y - self._output @ estimate).tolist()
+        records, creeps, jumps = state.errors.tolist(), [], []
+        for error, record, (slowest, reach) in zip(errors, records, self._settings, strict=True):
+            creep = jump = 0.0
+            if isfinite(error):
+                seen, last, power, lagged = record
+                # The first reading only finds the level, and says nothing about noise.
+                news = error if seen else 0.0
+                power += FORGETTING * (news * news - power)
+                lagged += FORGETTING * (news * last - lagged)
+                record[:] = seen + 1, news, power, lagged
+                correlation = min(lagged / power, 1) if lagged > 0 < power else 0
+                share = slowest + (FASTEST - slowest) * correlation**3
+                creep = reach * _slope_share(share) * news
+                jump = creep + max(share, 1 / (seen + 1)) * error
+            creeps.append(creep)
+            jumps.append(jump)
+        estimate[self.pending.start :] += creeps + jumps
+        state.estimate, state.errors = estimate, np.array(records)
 
     def spectra(self, z: Array) -> tuple[Array, Array]:
         """At each z, the maps to the estimate from the moves, and from what the model misses.
@@ -117,7 +123,7 @@ class Observer:
         transition, identity = csc_array(self._transition), eye_array(self.size, format="csc")
         move = self._move.astype(complex)
         from_moves = np.array([splu(at * identity - transition).solve(move) for at in z])
-        back, creep = 1 / z[:, None], self.creep(FASTEST)
+        back, creep = 1 / z[:, None], self._reach * _slope_share(FASTEST)
         pending, steady = creep / (1 - self.fading * back), (creep + FASTEST) / (1 - back)
         error = 1 / (1 + back * (steady - self.fading * pending))
         each = np.eye(len(creep))
@@ -128,12 +134,16 @@ class Observer:
 
     def adopt(self, state: MPCState, old: "Observer") -> None:
         """Rebuild `state` for this model, so that the estimate of the present output stays put."""
-        response = self.response
-        inputs = np.pad(state.inputs, [(response.settling, 0), (0, 0)], mode="edge")
-        transient = np.zeros(len(self._A))
+        estimate = np.zeros(self.size)
         for move in np.diff(state.inputs, axis=0):
-            transient = self._A @ transient + self._kick @ move
-        pending = state.estimate[old.pending]
-        steady = old._output @ state.estimate - self._C @ transient + pending
-        state.estimate = np.r_[transient, pending, steady]
-        state.inputs = inputs[-response.settling - 1 :].copy()
+            estimate = self._transition @ estimate + self._move @ move
+        estimate[self.pending] = state.estimate[old.pending]
+        estimate[self.steady] += old._output @ state.estimate - self._output @ estimate
+        memory = self.response.settling + 1
+        state.inputs = np.pad(state.inputs, [(memory, 0), (0, 0)], mode="edge")[-memory:].copy()
+        state.estimate = estimate
+
+
+def _slope_share(share: float) -> float:
+    """The share of an error that goes to the slope, by Benedict and Bordner's alpha-beta rule."""
+    return share * share / (2 - share)

@@ -1,14 +1,14 @@
 """Multi-loop PI control with anti-windup: the baseline that the predictive controller must beat."""
 
 from collections.abc import Sequence
-from math import isfinite, nextafter
+from math import isfinite
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from latentloop.controller.laws import pi_tuning
-from latentloop.controller.laws.limits import InputLimits, finite_vector, vector
+from latentloop.controller.laws.limits import InputLimits, clip_one, finite_vector, vector
 from latentloop.models.dynamics.response import Response
 from latentloop.models.dynamics.transfer import check_sample_time
 from latentloop.models.plain import Array
@@ -44,8 +44,7 @@ class PI:
         self._n_outputs = max(self.pairing) + 1
         self._resets = sample_time / self.integral_times
         self.set_limits(u_min, u_max, du_max)
-        start = np.clip(0, self._limits.low, self._limits.high) if u0 is None else u0
-        self._u: list[float] = finite_vector("u0", start, size).tolist()
+        self._u: list[float] = self._limits.start(u0).tolist()
         self._integrals = list(self._u)
 
     @classmethod
@@ -78,9 +77,9 @@ class PI:
         du_max: ArrayLike | None = None,
     ) -> None:
         """Replace all three limits."""
-        self._limits = limits = InputLimits.checked(len(self.gains), u_min, u_max, du_max)
-        columns = [self.gains, self._resets, limits.low, limits.high, limits.rate]
-        self._loops = list(zip(self.pairing, *(column.tolist() for column in columns), strict=True))
+        self._limits = InputLimits.checked(len(self.gains), u_min, u_max, du_max)
+        settings = self.pairing, self.gains.tolist(), self._resets.tolist()
+        self._loops = list(zip(*settings, *self._limits.as_floats, strict=True))
 
     def step(self, y: ArrayLike, setpoint: ArrayLike) -> Array:
         """The input to apply until the next sample."""
@@ -92,10 +91,8 @@ class PI:
         for loop, (output, gain, reset, low, high, rate) in enumerate(self._loops):
             push, previous = gain * errors[output], inputs[loop]
             live = isfinite(push)
-            u = wanted = integrals[loop] + push * (1 + reset) if live else previous
-            u = low if u < low else high if u > high else u
-            if abs(u - previous) > rate:
-                u = nextafter(previous + (rate if u > previous else -rate), previous)
+            wanted = integrals[loop] + push * (1 + reset) if live else previous
+            u = clip_one(wanted, previous, low, high, rate)
             if live:
                 # Back-calculation: at a limit the integral settles on the input really applied.
                 integrals[loop] += push * reset + (u - wanted) * reset / (1 + reset)

@@ -9,7 +9,9 @@ from latentloop.models.plain import Array
 SIGNIFICANT = 1.5
 """How many standard errors from zero the gain in a direction must be, for it to be used."""
 
-CAUTION = 3.0
+CAUTION = 2.0
+"""The weight on the error that doubtful gains add, above one as the dynamics are doubtful too."""
+
 URGENCY = 0.8
 """Costs grow e-fold this many times in each lag of the plant, so that slow tails do not pay."""
 
@@ -36,7 +38,9 @@ class Plan:
         self.blocks = np.diff(ends, prepend=0)
         self.forecast = observer.forecast(points)
 
-        steps = response.model.step_response(points[-1] + 1) @ free
+        steps = (
+            response.steps[np.minimum(np.arange(points[-1] + 1), len(response.steps) - 1)] @ free
+        )
         ramps = np.cumsum(steps, axis=0)
         begun, ended = (np.maximum(points[:, None] - at, 0) for at in (ends - self.blocks, ends))
         effects = (ramps[begun] - ramps[ended]).transpose(0, 2, 1, 3)

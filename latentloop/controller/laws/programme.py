@@ -67,6 +67,10 @@ class Bounds:
         free[np.abs(free) < 1e-14] = 0
         return cls(free * u_scale[:, None], rows, low, high, limits.rate, y_low, y_high)
 
+    def allow(self, u: Array) -> bool:
+        levels = zip(self.low.tolist(), (self.rows @ u).tolist(), self.high.tolist(), strict=True)
+        return all(low - 1e-10 <= level <= high + 1e-10 for low, level, high in levels)
+
     @property
     def shape(self) -> bytes:
         """Bounds of one shape differ in their numbers alone, and share a programme."""
@@ -145,7 +149,7 @@ class Programme:
         split, n_rows, n_free = self._n_target, self._n_rows, self._free.shape[1]
         answer = self._unlimited @ known
         tests = answer[:n_rows]
-        if ((self._low <= tests) & (tests <= self._high)).all():
+        if np.count_nonzero((self._low <= tests) & (tests <= self._high)) == n_rows:
             return answer[n_rows:]
         terms = self._limited @ known
         low, high, gradient = (

@@ -7,12 +7,21 @@ from latentloop.controller.laws.plan import Plan
 from latentloop.models.plain import Array
 
 PRICES = np.geomspace(1e-3, 1e4, 29)
-RISK, REL, BAND, LATE, LATEF = 0.5, 1.2, 0.3, 0.5, 0.0
+
+RISK = 0.5
+"""The highest `Risk` allowed, which leaves room for errors of two standard deviations."""
+
+SLACK = 0.15
+"""The error to allow for in the size of each input's moves."""
+
+LATENESS = 0.015
+"""The error in timing to allow for, as a share of the plant's lag. It is at least half a sample."""
 
 
 def move_price(plan: Plan, observer: Observer) -> float:
     risks = Risk(plan, observer)
-    allowed = max(RISK, REL * risks(PRICES[-1]))
+    # No price lowers the risk at steady state, so a poor model is only kept from adding to it.
+    allowed = max(RISK, 1.2 * risks(PRICES[-1]))
     low, high = -1, len(PRICES) - 1
     while high - low > 1:
         middle = (low + high) // 2
@@ -24,7 +33,8 @@ class Risk:
     """The peak gain, in the root mean square, of the loop that runs through the model's error.
 
     Below one that loop dies out. The error has two parts. The gains are off as their covariance
-    says, up to the frequency of the plant's lags. And each input acts a little early or late.
+    says, up to a few times the frequency of the plant's lags. And each input acts a little
+    early or late, and a little more or less than it is told.
     """
 
     def __init__(self, plan: Plan, observer: Observer) -> None:
@@ -37,11 +47,11 @@ class Risk:
         self._from_errors *= response.y_scale
         self._inputs = plan.free / response.u_scale[:, None] / (1 - 1 / z)[:, None, None]
         self._covariances = np.einsum("ijik->ijk", response.gain_covariance)
-        self._bands = 1 / (1 + (angles[:, None] * response.lags * BAND) ** 2)
+        self._bands = 1 / (1 + (angles[:, None] * response.lags / 3) ** 2)
         plant = observer.forecast(np.zeros(1, dtype=int))[0] @ self._from_moves
         self._plant = plant / response.y_scale[:, None] @ np.linalg.pinv(self._inputs)
-        lateness = LATE + LATEF * np.median(response.lags)
-        self._slips = np.minimum(angles * lateness, 2) ** 2
+        lateness = max(0.5, LATENESS * np.median(response.lags))
+        self._slips = np.minimum(angles * lateness, 2) ** 2 + SLACK**2
 
     def __call__(self, price: float) -> float:
         law = self._plan.feedback(price)
@@ -52,8 +62,8 @@ class Risk:
             "wjk,ijl,wlk->wik", answer.conj(), self._covariances, answer, optimize=True
         ).real
         through_gains = _radius(spread * self._bands[:, :, None])
-        through_timing = _radius(np.abs(answer @ self._plant) ** 2) * self._slips
-        return float(np.sqrt(np.max(through_gains + through_timing)))
+        through_inputs = _radius(np.abs(answer @ self._plant) ** 2) * self._slips
+        return float(np.sqrt(np.max(through_gains + through_inputs)))
 
 
 def _radius(matrices: Array) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array
 
-LONGEST = 2**15
+LONGEST = 2**14
 """The most samples that a model may take to settle."""
 
 
@@ -35,8 +35,7 @@ class Response:
 
     def __init__(self, model: Any, u_scale: Array | None = None) -> None:
         self.model = as_model(model)
-        with np.errstate(all="ignore"):
-            self.steps = self._until_settled()
+        self.steps = self._until_settled()
         self.gain = self.model.gain
         self.n_outputs, self.n_inputs = self.gain.shape
         peaks = np.abs(self.steps).max(axis=0)
@@ -48,6 +47,10 @@ class Response:
         self.scaling = self.u_scale / self.y_scale[:, None]
         self.scaled_gain = self.gain * self.scaling
         self._left = np.linalg.norm((self.steps - self.gain) * self.scaling, axis=2)
+        if self.settling > LONGEST:
+            raise ValueError(
+                f"the model takes over {LONGEST} samples to settle; sample the plant more slowly"
+            )
 
     @cached_property
     def settling(self) -> int:
@@ -99,17 +102,13 @@ class Response:
                 f"the model must settle by itself, but has a pole of size {radius:.6g}; "
                 "close a loop around the part that integrates or is unstable"
             )
-        length = 64
-        while length <= LONGEST:
-            steps = self.model.step_response(length)
-            left = np.abs(steps[length // 2 :] - self.model.gain).max(axis=0)
-            peaks = np.abs(steps).max(axis=0)
-            if (left <= 0.02 * peaks).all():
+        length = 64 + int(10 / (1 - radius))
+        while True:
+            steps = self.model.step_response(min(length, 2 * LONGEST))
+            left = np.abs(steps[len(steps) // 2 :] - self.model.gain).max(axis=0)
+            if length >= 2 * LONGEST or (left <= 0.02 * np.abs(steps).max(axis=0)).all():
                 return steps
             length *= 2
-        raise ValueError(
-            f"the model takes over {LONGEST // 2} samples to settle; sample the plant more slowly"
-        )
 
 
 def _balanced(sizes: Array) -> Array:
