@@ -11,6 +11,7 @@ from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response
 from latentloop.models.experiment.design import good_enough, next_stage
+from latentloop.models.experiment.signals import prbs
 from latentloop.models.plain import Array
 
 # Until there is a class model, learning goes on for up to this many times its usual length.
@@ -19,6 +20,7 @@ _LONGEST_LEARNING = 3
 # settles where about a third of the batches fail, which is where they tell most about the limits.
 _WIDENING, _NARROWING = 1.08, 0.86
 NARROWEST_SPREAD, WIDEST_SPREAD = 0.1, 2.5
+_PROBE_SDS = 3.0
 
 
 @dataclass
@@ -90,32 +92,33 @@ class Experiment:
     def probe(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel
     ) -> None:
-        if self.phase == "done" and settings.probe_samples:
-            self._plan(settings.probe_samples, settings, actuators, model)
-            self.phase, self.plan = "probe", settings.probe_size * (self.plan - actuators.nominal)
+        """Dither each direction just enough to stand out of the noise, so the product stays near."""
+        if self.phase != "done" or not settings.probe_samples or model.noise_sd is None:
+            return
+        directions, _ = _directions(actuators, model)
+        noise = np.maximum(model.noise_sd, 1e-100)[:, None]
+        swing = np.abs(model.gain * actuators.excitation @ directions / noise).max(axis=0)
+        sizes = np.minimum(_PROBE_SDS / np.maximum(swing, 1e-100), settings.probe_size)
+        hold = max(min(int(Response(model).lags.mean()), settings.probe_samples // 20), 1)
+        levels = prbs(settings.probe_samples, len(sizes), hold, self._next_seed())
+        self.phase, self.position = "probe", 0
+        self.plan = levels * sizes @ directions.T * actuators.excitation
+
+    def _next_seed(self) -> int:
+        self.stages += 1
+        return 1000 * self.seed + self.stages
 
     def _next_stage(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel | None
     ) -> None:
         length = min(settings.stage_samples, settings.samples - self.samples)
-        self._plan(length, settings, actuators, model)
-        self.phase, self.samples = "excite", self.samples + length
-
-    def _plan(
-        self,
-        length: int,
-        settings: ExperimentSettings,
-        actuators: Actuators,
-        model: DynamicModel | None,
-    ) -> None:
         room = np.minimum(actuators.high - actuators.nominal, actuators.nominal - actuators.low)
         amplitude = np.where(room > 0, np.minimum(actuators.excitation, room), actuators.excitation)
-        self.stages += 1
-        seed = 1000 * self.seed + self.stages
+        seed, equalities = self._next_seed(), actuators.equalities
         self.plan = next_stage(
-            model, actuators.nominal, amplitude, length, seed, actuators.equalities, settings.hold
+            model, actuators.nominal, amplitude, length, seed, equalities, settings.hold
         )
-        self.position = 0
+        self.phase, self.position, self.samples = "excite", 0, self.samples + length
 
     def _begin_learning(
         self,
@@ -132,19 +135,18 @@ class Experiment:
 
     def _next_level(self, actuators: Actuators, model: DynamicModel | None) -> None:
         random = np.random.default_rng([self.seed, self.batches])
-        shape = _spreading(actuators, model, self.spread)
-        move = shape @ random.uniform(-1, 1, shape.shape[1])
+        # Moves are longer where the plant answers weakly, so that the batches fill a ball.
+        directions, strengths = _directions(actuators, model)
+        lengths = np.minimum(self.spread / np.sqrt(strengths), WIDEST_SPREAD)
+        move = directions @ (lengths * random.uniform(-1, 1, len(lengths)))
         self.plan = (actuators.nominal + actuators.excitation * move)[None]
 
 
-def _spreading(actuators: Actuators, model: DynamicModel | None, spread: float) -> Array:
-    """Directions to move in, longer where the plant answers weakly, so that batches fill a ball."""
+def _directions(actuators: Actuators, model: DynamicModel | None) -> tuple[Array, Array]:
+    """The allowed moves as columns, in excitations, and each one's gain against the strongest."""
     free = actuators.free_directions
-    lengths = np.full(free.shape[1], spread)
-    if model is not None:
-        response = Response(model, actuators.excitation)
-        effect = response.scaled_gain @ free
-        squares, directions = np.linalg.eigh(effect.T @ effect)
-        free = free @ directions
-        lengths *= np.maximum(squares / squares.max(), 1e-6) ** -0.25
-    return free * np.minimum(lengths, WIDEST_SPREAD)
+    if model is None:
+        return free, np.ones(free.shape[1])
+    effect = Response(model, actuators.excitation).scaled_gain @ free
+    squares, turns = np.linalg.eigh(effect.T @ effect)
+    return free @ turns, np.sqrt(np.maximum(squares / squares.max(), 1e-6))

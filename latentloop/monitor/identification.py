@@ -11,7 +11,6 @@ from latentloop.bus.service import Settings, Step
 from latentloop.bus.tags import equality_rows
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
 from latentloop.monitor.mismatch import MismatchWatch
@@ -109,22 +108,13 @@ class Identification:
             old = self.run.model.simulate(inputs, inputs[0])
             errors = [np.nanstd((outputs - each)[rows], axis=0) for each in (expected, old)]
             if errors[0].all() and np.mean(errors[1] / errors[0]) < 1 / _BETTER:
-                self.watch = _watch(self.run.model, outputs[rows], old[rows])
+                self.watch = MismatchWatch.learn(self.run.model, outputs[rows], old[rows])
                 tick.event("model_kept", "A new model was no better, so the old one stays.")
                 return
-        self.run, self.watch = run, _watch(model, outputs[rows], expected[rows])
+        self.run, self.watch = run, MismatchWatch.learn(model, outputs[rows], expected[rows])
         self.revision += 1
         fits = ", ".join(f"{fit:.0f}%" for fit in (() if model.fit is None else model.fit))
         tick.event("identified", f"New dynamics. Free-run fits on held-out samples: {fits}.")
-
-
-def _watch(model: DynamicModel, outputs: Array, expected: Array) -> MismatchWatch:
-    """A watch that has learnt the usual errors from these rows."""
-    watch = MismatchWatch(span=int(np.clip(Response(model).lags.max(), 10, 500)))
-    for measured, predicted in zip(outputs, expected, strict=True):
-        watch.update(measured, predicted)
-    watch.missed = []
-    return watch
 
 
 def held_inputs(inputs: Array, before: Array) -> Array:

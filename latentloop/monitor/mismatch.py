@@ -1,17 +1,19 @@
 """Notices that the plant no longer answers its inputs as the model says.
 
 A load also pulls the plant away from the model, and feedback then moves the inputs with it. So
-only spans in which both the plant and the model moved count, and several must miss in a row.
+only spans in which both the plant and the model moved count, and most of the last few must miss.
 """
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.response import Response
 from latentloop.models.history import History
 from latentloop.models.plain import Array
 
-_SD_PER_MEDIAN = 1.4826
 # In standard deviations of the usual change in the model's error from one span to the next.
 _CLEAR = 5.0
 _TOLERATED_SHARE = 0.25
@@ -20,30 +22,38 @@ _MOVES_KEPT, _MISSES_NEEDED = 5, 4
 
 @dataclass
 class MismatchWatch:
-    span: int  # samples, about as long as the plant takes to answer
-    rows: History = field(default_factory=lambda: History(1))
+    """Compares the means of spans that are about as long as the plant takes to answer."""
+
+    span: History
+    usual: Array
     last_means: Array | None = None
-    error_changes: History = field(default_factory=lambda: History(60))
     missed: list[bool] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.rows.capacity = self.span
+    @classmethod
+    def learn(cls, model: DynamicModel, measured: Array, expected: Array) -> Self:
+        """Take the usual errors from rows on which the model is taken to hold."""
+        length = int(max(min(Response(model).lags.max(), len(measured) / 4), 1))
+        spans = np.split((measured - expected)[len(measured) % length :], len(measured) // length)
+        changes = np.ma.masked_invalid(np.diff([_means(span) for span in spans], axis=0))
+        usual = np.sqrt((changes**2).mean(axis=0)).filled(0)
+        # With no noise at all, errors of a hundredth of the outputs' range are still no matter.
+        return cls(History(length), np.maximum(usual, 0.002 * np.ptp(expected, axis=0)) + 1e-100)
 
     def update(self, measured: Array, expected: Array) -> bool:
         """Take a sample, and say whether the evidence of a mismatch is now complete."""
-        self.rows.add(np.concatenate((measured, expected)))
-        if self.rows.count % self.span:
+        self.span.add(np.concatenate((measured, expected)))
+        if self.span.count % self.span.capacity:
             return False
-        means = np.ma.masked_invalid(self.rows.last()).mean(axis=0).filled(np.nan)
-        before, self.last_means = self.last_means, means
-        if before is None or np.isnan(means - before).any():
+        before, self.last_means = self.last_means, _means(self.span.last())
+        if before is None:
             return False
-        plant, model = np.split(means - before, 2)
-        self.error_changes.add(plant - model)
-        usual = _SD_PER_MEDIAN * np.median(np.abs(self.error_changes.last()), axis=0)
-        scale = np.maximum(usual, 1e-9 * np.abs(means[: len(usual)]) + 1e-100)
-        moved, predicted, error = (np.abs(v / scale).max() for v in (plant, model, plant - model))
+        plant, model = (self.last_means - before).reshape(2, -1) / self.usual
+        moved, predicted, error = np.nan_to_num(np.abs([plant, model, plant - model])).max(axis=1)
         if min(moved, predicted) > _CLEAR:
             miss = bool(error > max(_CLEAR, _TOLERATED_SHARE * predicted))
             self.missed = [*self.missed, miss][-_MOVES_KEPT:]
         return sum(self.missed) >= _MISSES_NEEDED
+
+
+def _means(rows: Array) -> Array:
+    return np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan)
