@@ -1,5 +1,6 @@
 """A real Mosquitto on a loopback port, for the length of a test."""
 
+import getpass
 import os
 import shutil
 import socket
@@ -37,6 +38,9 @@ def wait_until(condition, seconds=60):
     return result
 
 
+QUICK = "allow_anonymous true\nset_tcp_nodelay true\nmax_queued_messages 100000"
+
+
 class Mosquitto:
     """With no `settings` it is Mosquitto as installed, which batches small packets."""
 
@@ -44,7 +48,9 @@ class Mosquitto:
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._command = [program("mosquitto"), "-c", folder / "mosquitto.conf"]
-        self._command[-1].write_text(f"listener {self.port} 127.0.0.1\n{settings}\n")
+        # As root it would turn into a user who cannot read the test's files.
+        head = f"user {getpass.getuser()}\nlistener {self.port} 127.0.0.1"
+        self._command[-1].write_text(f"{head}\n{settings}\n")
 
     def start(self):
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)

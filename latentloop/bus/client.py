@@ -134,9 +134,9 @@ class MqttClient:
         if qos:
             result = self._paho.publish(topic, payload, qos, retain).rc
             self.dropped += result == paho.MQTT_ERR_QUEUE_SIZE
-        elif not self.connected or self._unsent > MAX_UNSENT:
-            self.dropped += 1
-        elif self._paho.publish(topic, payload, qos, retain).rc:
+        elif self.connected and self._unsent <= MAX_UNSENT:
+            self.dropped += bool(self._paho.publish(topic, payload, qos, retain).rc)
+        else:
             self.dropped += 1
 
     @contextmanager

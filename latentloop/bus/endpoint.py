@@ -41,7 +41,7 @@ class Endpoint:
         self._outbox = outbox or MemoryOutbox()
         self._resending = Allowance(MAX_RESENT_A_SECOND)
         self._operating = Allowance(MAX_OPERATIONS_A_SECOND)
-        self._step = 0
+        self.step = 0
         self._received = 0
         self._problem = ""
         self._next_heartbeat = 0.0
@@ -50,7 +50,7 @@ class Endpoint:
     def send(self, messages: Sequence[Message]) -> None:
         for message in messages:
             self._outbox.add(self.stamper.stamp(message))
-            self._step = message.step
+            self.step = message.step
             if message.retained:
                 self.retained[message.kind()] = message
             self._publish(message)
@@ -63,7 +63,10 @@ class Endpoint:
         if isinstance(message, Resend):
             self._send_again(message)
         elif isinstance(message, Status):
-            self.inbox.confirm(message.source, message.first_seq, message.last_seq)
+            self.inbox.confirm(message.source, message.last_seq)
+            # In lock-step a service cannot answer rightly without every message.
+            if not self._lockstep or self.service.role == "observer":
+                self.inbox.give_up(message.source, message.first_seq - 1)
         else:
             try:
                 self._admit(message)
@@ -103,7 +106,7 @@ class Endpoint:
             return
         status = Status(
             state=state,
-            step=self._step,
+            step=self.step,
             first_seq=self._first_kept,
             last_seq=self.stamper.seq,
             heard_monitor=self.inbox.known.get("monitor", 0),

@@ -36,8 +36,8 @@ class Inbox:
         if source != self.role and seq > self.known[source]:
             self.known[source] = seq
 
-    def confirm(self, source: Role, first: int, last: int) -> None:
-        """Take the sender's word that it has `first` to `last`, over anything heard before."""
+    def confirm(self, source: Role, last: int) -> None:
+        """Take the sender's word that it has got as far as `last`, over anything heard before."""
         if source == self.role:
             return
         waiting = self._waiting[source]
@@ -45,7 +45,6 @@ class Inbox:
             del waiting[seq]
         self.known[source] = last
         self.delivered[source] = min(self.delivered[source], max(self._handed_over[source], last))
-        self.give_up(source, first - 1)
 
     def skip_to(self, source: Role, seq: int) -> None:
         self.delivered[source] = self._handed_over[source] = seq

@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 
 from latentloop.bus.messages import Message, Role
 
-
 Step = Annotated[int, Meta(ge=0, le=10**9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 

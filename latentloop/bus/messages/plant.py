@@ -30,7 +30,10 @@ class Actuator(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
 
 
 class Measurement(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    """An output, with optional soft limits. Only `controlled` ones get corrective setpoints."""
+    """An output, with optional soft limits.
+
+    One that is not `controlled` cannot be set: corrections neither aim at it nor rely on moving it.
+    """
 
     name: Name
     unit: str = ""

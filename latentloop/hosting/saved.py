@@ -1,0 +1,86 @@
+"""Saved models that a unit starts from."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from latentloop.bus.messages import Rejected, Unit
+from latentloop.files.models import SavedModel, load_model
+from latentloop.files.state import pack
+from latentloop.hosting.config import ModelFiles
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.faults.model import FaultModel
+from latentloop.models.faults.stream import FaultStream
+from latentloop.models.running import ModelRun
+from latentloop.monitor.service import MonitorState
+
+
+@dataclass(frozen=True)
+class SavedModels:
+    """`features` are the columns of the class models, and `tags` those of the other model."""
+
+    classes: dict[str, ClassModel] = field(default_factory=dict)
+    dynamics: DynamicModel | None = None
+    faults: FaultModel | None = None
+    features: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, files: ModelFiles, folder: Path) -> Self:
+        if files.dynamics and files.faults:
+            raise ValueError("with dynamics the fault model is learnt, so give only one of them")
+        classes = {key: load_model(folder / path, "class") for key, path in files.classes.items()}
+        features = [saved.columns for saved in classes.values()] or [[]]
+        if any(columns != features[0] for columns in features):
+            raise ValueError("its class models must have the same columns in the same order")
+        other: SavedModel | None = None
+        if path := files.dynamics or files.faults:
+            other = load_model(folder / path, "dynamics" if files.dynamics else "faults")
+        return cls(
+            classes={limit: saved.unpack(ClassModel) for limit, saved in classes.items()},
+            dynamics=other.unpack(DynamicModel) if other and files.dynamics else None,
+            faults=other.unpack(FaultModel) if other and files.faults else None,
+            features=features[0],
+            tags=other.columns if other else [],
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(pack([self.classes, self.dynamics, self.faults])).hexdigest()
+
+    def check(self, unit: Unit) -> None:
+        if self.classes:
+            _same("limits", sorted(unit.limits), sorted(self.classes))
+            _same("features", unit.feature_names, self.features)
+        if self.tags:
+            inputs = self.dynamics.gain.shape[1] if self.dynamics else 0
+            inputs = self.faults.n_inputs if self.faults else inputs
+            _same("actuators", unit.actuator_names, self.tags[:inputs])
+            _same("measurements", unit.measurement_names, self.tags[inputs:])
+        if self.dynamics and abs(self.dynamics.sample_time / unit.sample_time - 1) > 1e-6:
+            raise Rejected(
+                f"its sample time is {unit.sample_time:g}, "
+                f"but that of the saved dynamics is {self.dynamics.sample_time:g}"
+            )
+
+    def install(self, state: MonitorState) -> None:
+        self.check(state.unit)
+        if self.classes:
+            revision = state.quality.revision + 1
+            state.quality = replace(state.quality, models=dict(self.classes), revision=revision)
+        if self.dynamics:
+            state.dynamics.run = ModelRun.at_rest(self.dynamics)
+            state.dynamics.revision += 1
+        if self.faults and not state.dynamics.run:
+            state.health.stream = FaultStream(self.faults)
+
+
+def _same(what: str, found: list[str], wanted: list[str]) -> None:
+    if found != wanted:
+        raise Rejected(
+            f"its {what} are {', '.join(found) or 'none'}, "
+            f"but the saved models need {', '.join(wanted) or 'none'}, in that order"
+        )

@@ -1,0 +1,43 @@
+"""Starts, stores and resumes the monitor or the controller of a plan."""
+
+from msgspec.structs import replace
+
+from latentloop.bus.messages import Role, Unit
+from latentloop.controller.service import Controller, ControllerState
+from latentloop.files.state import pack, unpack
+from latentloop.hosting.plans import Plan
+from latentloop.monitor.service import Monitor, MonitorState
+
+Hosted = Monitor | Controller
+
+
+def start(plan: Plan, role: Role, unit: Unit, taking_over: bool = False) -> Hosted:
+    """A controller that takes over a running plant from another starts no experiment on it."""
+    service = _blank(plan, role, taking_over)
+    service.handle(unit)
+    if isinstance(service, Monitor) and service.state:
+        plan.models.install(service.state)
+    return service
+
+
+def snapshot(service: Hosted) -> bytes:
+    return pack(service.state if isinstance(service, Monitor) else service.snapshot())
+
+
+def resume(plan: Plan, role: Role, unit: Unit, packed: bytes) -> Hosted:
+    """`unit` replaces the stored description, so that a limit edited in the file holds at once."""
+    service = _blank(plan, role)
+    state = unpack(packed, MonitorState if role == "monitor" else ControllerState)
+    state.unit = unit
+    service.resume(state)  # type: ignore[arg-type]
+    return service
+
+
+def _blank(plan: Plan, role: Role, without_experiment: bool = False) -> Hosted:
+    if role == "monitor":
+        return Monitor(plan.monitor)
+    settings = plan.controller
+    if without_experiment:
+        experiment = replace(settings.experiment, samples=0, learn_batches=0)
+        settings = replace(settings, experiment=experiment)
+    return Controller(settings, plan.seed, monitored=plan.monitor.enabled)

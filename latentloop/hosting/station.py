@@ -1,0 +1,206 @@
+"""One unit in a process: which run it follows, and the alarms that go by the wall clock."""
+
+import logging
+import random
+import time
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from latentloop.bus.messages import Message, Model, Rejected, Resend, Role, Status, Unit
+from latentloop.files.state import unpack
+from latentloop.hosting import services
+from latentloop.hosting.plans import Plan
+from latentloop.hosting.session import Link, Session, Stored
+from latentloop.monitor.service import Monitor
+
+log = logging.getLogger(__name__)
+
+# How long a run's plant has to answer before another run of the unit takes its place.
+CHALLENGE_SECONDS = 1.5
+
+
+class Station:
+    def __init__(self, plan: Plan, link: Link) -> None:
+        self.plan = plan
+        self.session: Session | None = None
+        self.heard_plant_at = time.monotonic()
+        self._link = link
+        self._speaks_for_plant = link.role == "monitor" and plan.mapping is not None
+        self._offer: Unit | None = None
+        self._model: Model | None = None
+        self._needs_model = False
+        self._in_step = False
+        self._ended = False
+        self._challenged_at: float | None = None
+        self._jitter = random.uniform(0.8, 1)
+        if found := link.store.take(plan.name):
+            try:
+                self._restore(unpack(found[0], Stored), found[1])
+            except (ValueError, KeyError, TypeError) as error:
+                raise ValueError(
+                    f"cannot resume {plan.name!r} from {link.store.path}: {error}"
+                ) from None
+        elif self._speaks_for_plant:
+            self._begin(self._described(Unit(run=uuid4().hex[:12])))
+            self._describe()
+
+    def receive(self, message: Message, now: float) -> None:
+        session = self.session
+        if session and message.run == session.unit.run:
+            self._follow(session, message, now)
+        elif self._speaks_for_plant:
+            return
+        elif isinstance(message, Unit):
+            self.offer(message)
+        elif isinstance(message, Model):
+            self._model = message
+        elif isinstance(message, Status) and message.source == "plant":
+            self._consider(message, now)
+
+    def offer(self, unit: Unit) -> None:
+        """Note a run, which is joined once its plant says that it is running."""
+        if self._link.role not in unit.attended and not self._speaks_for_plant:
+            self._offer = unit
+            self._ask_for_status(unit.run)
+
+    def read(self, topic: str, payload: bytes, retained: bool, now: float) -> None:
+        assert self.session is not None and self.session.gateway is not None
+        try:
+            messages = self.session.gateway.read(topic, payload, retained, now)
+        except Rejected as error:
+            self.session.endpoints["plant"].reject(f"{topic}: {error}")
+            raise
+        self.session.speak_for_plant(messages)
+
+    def keep_up(self, now: float, drained: bool, heartbeat_seconds: float) -> None:
+        """Silence is judged only when the process has `drained` what had arrived."""
+        if (session := self.session) is None:
+            return
+        if drained and session.gateway:
+            if messages := session.gateway.keep_up(now):
+                session.speak_for_plant(messages)
+            if session.gateway.stale or session.alarms:
+                tag, topic = session.gateway.stale or ("", "")
+                text = f"No fresh {tag} on {topic}; check its sender and the broker's access rules."
+                session.speak_for_plant(session.alarm("stale_tag", bool(tag), text, tag))
+        if drained and session.guard:
+            code, text = session.guard.fault or ("", "")
+            if now - self.heard_plant_at > self.plan.stale_seconds and not self._ended:
+                code, text = "stale_data", f"No sample for over {self.plan.stale_seconds:g} s"
+            for each in ("stale_data", "command_refused") if code or session.alarms else ():
+                session.endpoint.send(session.alarm(each, each == code, f"{text}; holding."))
+        for endpoint in () if self._ended else session.endpoints.values():
+            endpoint.heartbeat_seconds = self._jitter * heartbeat_seconds
+            endpoint.keep_up(now)
+
+    def _follow(self, session: Session, message: Message, now: float) -> None:
+        if message.source == "plant":
+            if self._speaks_for_plant:
+                return  # ours, or else somebody passing for us
+            self.heard_plant_at, self._challenged_at, self._ended = now, None, False
+            if isinstance(message, Status):
+                self._ended = message.state == "stopped"
+                self._fall_in(session, message)
+        elif isinstance(message, Model):
+            self._model = message
+            self._hand_over_model(session)
+        elif isinstance(message, Resend) and message.of == "plant" and session.gateway:
+            session.endpoints["plant"].receive(message)
+        session.endpoint.receive(message)
+
+    def _consider(self, status: Status, now: float) -> None:
+        offer = self._offer
+        if offer is None or offer.run != status.run or status.state != "running":
+            return
+        if self.session and not self._ended:
+            if self._challenged_at is None:
+                self._challenged_at = now
+                self._ask_for_status(self.session.unit.run)
+            if now < self._challenged_at + CHALLENGE_SECONDS:
+                return
+        self._offer, taking_over = None, _heard(status, self._link.role) > 0
+        try:
+            if taking_over and offer.clock == "lockstep":
+                raise Rejected("the run is in lock-step, and its state is in another file")
+            session = self._begin(self._described(offer), taking_over)
+        except Rejected as error:
+            log.warning("cannot serve %r: %s", self.plan.name, error)
+            return
+        if self._link.role == "controller" and session.unit.clock == "paced":
+            self._skip_to_present(session, status)
+        self._follow(session, status, now)
+
+    def _begin(self, unit: Unit, taking_over: bool = False) -> Session:
+        service = services.start(self.plan, self._link.role, unit, taking_over)
+        self._link.store.forget(self.plan.name)
+        self.session = Session(self.plan, self._link, unit, service)
+        self._in_step = self._needs_model = False
+        log.info("%s: serving run %s", self.plan.name, unit.run)
+        return self.session
+
+    def _fall_in(self, session: Session, status: Status) -> None:
+        """Carry on from where another process has brought the run, if one has."""
+        heard = _heard(status, self._link.role)
+        if not self._in_step and session.unit.clock == "paced":
+            if heard > session.endpoint.stamper.seq:
+                session.renumber(heard)
+                self._skip_to_present(session, status)
+            self._in_step = True
+
+    def _skip_to_present(self, session: Session, status: Status) -> None:
+        session.endpoint.inbox.skip_to("plant", status.last_seq)
+        other: Role = "monitor" if self._link.role == "controller" else "controller"
+        session.endpoint.inbox.skip_to(other, _heard(status, other))
+        self._needs_model = other == "monitor"
+        self._hand_over_model(session)
+
+    def _hand_over_model(self, session: Session) -> None:
+        """The model in use is older than the messages that a late controller starts from."""
+        model = self._model
+        if self._needs_model and model and model.run == session.unit.run:
+            self._needs_model = False
+            if model.seq <= session.endpoint.inbox.delivered["monitor"]:
+                session.endpoint.send(session.handle(model))
+
+    def _restore(self, stored: Stored, since: list[tuple[bool, bytes]]) -> None:
+        plan, role, unit = self.plan, self._link.role, self._described(stored.unit)
+        if _shape(unit) != _shape(stored.unit):
+            raise ValueError(
+                "its tags, limits of the spec or sample time have changed; "
+                "give it a new name, and it starts afresh"
+            )
+        service = services.resume(plan, role, unit, stored.service)
+        session = self.session = Session(plan, self._link, unit, service)
+        session.restore(stored, since)
+        if isinstance(service, Monitor):
+            if service.state and stored.models != plan.models.fingerprint:
+                plan.models.install(service.state)
+        elif stored.commands != plan.controller.command:
+            session.service = services.start(plan, role, unit)
+            self._needs_model = True
+        if self._speaks_for_plant and unit != stored.unit:
+            self._describe()
+
+    def _described(self, announced: Unit) -> Unit:
+        """A mapped unit is what the file says, whatever a message claims."""
+        mapping = self.plan.mapping
+        return replace(mapping.unit, run=announced.run) if mapping else announced
+
+    def _describe(self) -> None:
+        assert self.session is not None
+        self.session.speak_for_plant([replace(self.session.unit)])
+
+    def _ask_for_status(self, run: str) -> None:
+        self._link.publish(
+            Resend(unit=self.plan.name, run=run, of="plant", first_seq=0, last_seq=0)
+        )
+
+
+def _heard(status: Status, role: Role) -> int:
+    return status.heard_monitor if role == "monitor" else status.heard_controller
+
+
+def _shape(unit: Unit) -> tuple[object, ...]:
+    names = unit.actuator_names, unit.measurement_names, unit.feature_names, unit.limits
+    return *names, unit.sample_time

@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from latentloop.hosting.config import load_deployment
+from latentloop.hosting.plans import make_plans
+from tests.brokers import free_port
+from tests.hosting.site import COMMANDED, TANK, plans_of, write_deployment
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "deployment"
+
+
+def test_the_example_maps_a_unit_for_advice_only():
+    (plan,) = make_plans(*load_deployment(str(EXAMPLES / "dryer.toml"))).values()
+    assert plan.mapping.sources["steam"].topic == "plant/dryer/data/steam"
+    assert (plan.controller.command, plan.mapping.targets) == (False, {})
+
+
+def test_a_scenarios_settings_do_not_turn_commands_on_for_a_mapped_unit(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        "samples = 5\nplant.kind = 'column'\ncontroller.command = true"
+    )
+    assert plans_of(tmp_path, TANK + "scenario = 's.toml'")["tank"].controller.command is False
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("batch_samples", "batch_size", "there is no key `batch_size`"),
+        ("[[units]]", "password = 'hunter2'\n[[units]]", "there is no key `password`"),
+        (" nominal = 5,", "", "missing required field `nominal`"),
+        ("high = 8", "high = inf", "must be finite"),
+        ('name = "tank"', 'name = ["tank", "tank"]', "two units called 'tank'"),
+        ('name = "tank"', 'name = "a+b"', "no + or #"),
+        (', field = "{tag}"', "", "would both be read from the same place"),
+        ("{unit}/set", "{unit}/data", "both read and written"),
+        ("plant/{unit}/set", "latentloop/x/command", "under our prefix"),
+        ("write = ", "# ", "has a `write`"),
+        ("batch_samples = 5", "", "features go with batch_samples"),
+        ('mean_of = "level"', 'mean_of = "lever"', "'lever', which is not a measurement"),
+        ("batch_samples = 5", "batch_samples = 5\nmodels.faults = 'no.json'", "no.json"),
+    ],
+)
+def test_a_mistake_in_the_file_is_one_line_that_names_it(cli, tmp_path, old, new, cause):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    done = cli("serve", "controller", write_deployment(tmp_path, url, COMMANDED.replace(old, new)))
+    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert cause in done.err and "hunter2" not in done.err
+
+
+def test_a_unit_starts_from_saved_models_and_a_replaced_one_is_taken_up(cli, site, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal([5, 1, 20], 1, (200, 3)), columns=["valve", "level", "heat"])
+
+    def fit(good):
+        grades = np.where(table["level"] > 0, "high", "low")
+        table.drop(columns="valve").assign(grade=grades).to_csv("lots.csv", index=False)
+        arguments = "--label", "grade", "--good", good, "--out", "class.json"
+        assert cli("fit", "class", "lots.csv", *arguments).status == 0
+
+    fit("high")
+    table.to_csv("normal.csv", index=False)
+    assert not cli("fit", "faults", "normal.csv", "--inputs", "valve", "--out", "f.json").status
+    models = "models = { classes.spec = 'class.json', faults = 'f.json' }"
+    with pytest.raises(ValueError, match="features are level, but the saved models need level, h"):
+        plans_of(tmp_path, TANK + models)
+    units = TANK.replace("features = ", "# ") + models
+    tank, monitor = site.tank(), site.host("monitor", units)
+    site.until(lambda: tank.heard["verdict"])
+    assert tank.heard["health"][0]["index"] is not None
+    assert tank.heard["verdict"][0]["verdict"] == "good"
+
+    site.crash(monitor)
+    (tmp_path / "class.json").write_text(
+        json.dumps(json.loads(Path("class.json").read_text()))[:99]
+    )
+    with pytest.raises(ValueError, match="cut short"):
+        site.host("monitor", units)
+    fit("low")
+    site.host("monitor", units)
+    site.until(lambda: tank.heard["verdict"][-1]["verdict"] == "defective")

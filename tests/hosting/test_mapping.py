@@ -1,0 +1,169 @@
+import json
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from latentloop.bus.messages import Batch, Command, Lab, Rejected, Sample
+from latentloop.hosting import payloads
+from latentloop.hosting.batcher import Progress
+from latentloop.hosting.gateway import Gateway
+from latentloop.hosting.guard import Guard, plant_payloads
+from tests.hosting.site import COMMANDED, plans_of
+
+OVEN = """
+[[units]]
+name = "oven"
+read = { topic = "oven/{tag}" }
+measurements = [{ name = "a" }, { name = "b" }]
+features = [{ name = "mean", mean_of = "a" }]
+"""
+
+
+class Feed:
+    """A gateway on a clock that the test sets."""
+
+    def __init__(self, plan):
+        self.gateway, self.out = Gateway(plan.mapping, Progress()), []
+
+    def send(self, at, topic, payload, retained=False):
+        payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+        self.wait(at)
+        self.out += self.gateway.read(f"oven/{topic}", payload, retained, 100 + at)
+
+    def wait(self, at):
+        self.out += self.gateway.keep_up(100 + at)
+
+    def cycle(self, at, a, b=0):
+        self.send(at, "a", a)
+        self.send(at + 0.01, "b", b)
+
+    def of(self, kind):
+        return [message for message in self.out if isinstance(message, kind)]
+
+
+@pytest.fixture(scope="module")
+def oven(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("oven")
+    return lambda more="batch_samples = 4", base=OVEN: plans_of(folder, base + more)["oven"]
+
+
+@given(jitter=st.lists(st.floats(-0.2, 0.2), min_size=12, max_size=12))
+def test_tags_on_their_own_topics_become_one_sample_a_period_and_batches_of_means(oven, jitter):
+    feed = Feed(oven())
+    for step, shift in enumerate(jitter):
+        feed.cycle(1 + step + shift, step, -step)
+    assert [(s.step, s.y) for s in feed.of(Sample)] == [(k, {"a": k, "b": -k}) for k in range(12)]
+    assert [(b.first_step, b.step, b.x["mean"]) for b in feed.of(Batch)] == [
+        (0, 3, 1.5),
+        (4, 7, 5.5),
+        (8, 11, 9.5),
+    ]
+
+
+def test_a_faster_plant_is_sampled_at_the_units_period(oven):
+    feed = Feed(oven())
+    for tenth in range(100):
+        feed.cycle(tenth / 10, tenth)
+    assert np.diff([sample.y["a"] for sample in feed.of(Sample)])[1:] == pytest.approx(10, abs=1)
+
+
+def test_a_silent_tag_is_held_and_counted_and_then_missing(oven):
+    feed = Feed(oven())
+    feed.cycle(0, 1, 2)
+    for step in range(1, 13):
+        feed.send(step, "b", step)
+        feed.wait(step + 0.6)
+    assert [sample.y["a"] for sample in feed.of(Sample)] == [1] * 5 + [None] * 8
+    assert (feed.gateway.stale, feed.gateway.sampler.missed) == (("a", "oven/a"), 12)
+    assert [batch.x["mean"] for batch in feed.of(Batch)] == [1, None, None]
+
+
+def test_repeated_late_old_and_retained_readings_do_not_pass_for_fresh(oven):
+    stamped = OVEN.replace('{tag}" }', '{tag}", field = "v", timestamp = "t" }')
+    feed, now = Feed(oven(base=stamped)), time.time()
+    feed.send(0, "a", {"v": 1, "t": now * 1000})
+    feed.send(0, "a", {"v": 2, "t": now - 1})
+    for stamp, cause in [(now - 60, "s old"), (now + 60, "future"), ("2027-01-01T10:00", "zone")]:
+        with pytest.raises(Rejected, match=cause):
+            feed.send(0, "b", {"v": 3, "t": stamp})
+    feed.send(0, "b", {"v": 4, "t": datetime.now(UTC).isoformat()})
+    assert feed.of(Sample)[0].y == {"a": 1, "b": 4}
+
+    feed = Feed(oven())
+    feed.send(0, "a", 1, retained=True)
+    feed.send(4.9, "b", 2)
+    feed.wait(5.1)
+    assert feed.of(Sample)[0].y == {"a": None, "b": 2}
+
+
+def test_a_batch_ends_when_its_lot_changes_and_is_graded_by_name(oven):
+    tables = """
+        batch = { topic = "oven/lot" }
+        lab = { topic = "oven/lab", batch = "lot", result = "qa.ok" }
+    """
+    feed = Feed(oven(tables))
+    for step, lot in enumerate([b"A 1", b"A 1", b'"A 1"', b"7", b"A 1", b"8"]):
+        feed.send(step, "lot", lot)
+        feed.cycle(step, step)
+    feed.send(6, "lab", {"lot": 7.0, "qa": {"ok": False}})
+    feed.send(6, "lab", {"lot": "A 1", "qa": {"ok": " Pass"}})
+    with pytest.raises(Rejected, match="'pending' must be in just one"):
+        feed.send(6, "lab", {"lot": 8, "qa": {"ok": "Pending"}})
+    assert [(batch.name, batch.x["mean"]) for batch in feed.of(Batch)] == [("A 1", 1), ("7", 3.5)]
+    assert [(grade.batch, grade.good) for grade in feed.of(Lab)] == [(1, 0), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("payload", "path", "value"),
+    [
+        (b" 21.5\n", "", 21.5),
+        (b'"21.5"', "", 21.5),
+        (b"true", "", 1),
+        (b"I/O Timeout", "", None),
+        (b"21,5", "", None),
+        (b"NaN", "", None),
+        (b'{"TI.101": 3}', "TI.101", 3),
+        (b'{"d": {"TI.101": [0, {"v": 3}]}}', "d.TI.101.1.v", 3),
+    ],
+)
+def test_values_are_read_as_plants_spell_them(payload, path, value):
+    assert payloads.number(payloads.find(payloads.parse(payload), path)) == value
+
+
+def test_a_flood_on_one_topic_is_refused(oven):
+    feed = Feed(oven())
+    with pytest.raises(Rejected, match="over 1000 messages a second"):
+        for _ in range(100_000):
+            feed.send(0, "a", b"1")
+
+
+@pytest.mark.parametrize(
+    ("valve", "age", "level", "fault"),
+    [
+        (7.9, 0, 1, None),
+        (8.1, 0, 1, "outside 2 to 8"),
+        (7.0, 0, 1, "move by more than 0.5"),
+        (7.9, 0, None, "level has no value"),
+        (7.9, 9, 1, "s old"),
+        (7.9, 3, 1, "later than command_seconds"),
+    ],
+)
+def test_only_a_timely_command_within_the_limits_reaches_the_plant(
+    tmp_path, valve, age, level, fault
+):
+    patient = COMMANDED.replace("= 0.6", "= 8").replace("seconds = 0.5", "seconds = 2")
+    mapping = plans_of(tmp_path, patient)["tank"].mapping
+    guard, ts = Guard(mapping.unit, 8, mapping), int((time.time() - age) * 1000)
+    sample = Sample(ts=ts, u={"valve": 7.8}, y={"level": level, "heat": 0})
+    passed = guard.review(
+        sample, [Command(run="r", phase="track", expires_step=5, u={"valve": valve})]
+    )
+    if fault:
+        assert not passed and fault in guard.fault[1]
+    else:
+        (payload,) = plant_payloads(passed[0], mapping).values()
+        assert json.loads(payload) == {"id": "r-0", "ts": 0, "expires_ts": ts + 2000, "value": 7.9}
