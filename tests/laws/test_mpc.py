@@ -206,7 +206,9 @@ def test_doubt_about_the_gains_makes_it_gentler():
 def test_a_direction_of_unknown_sign_is_left_alone():
     plant, model = lags([[1, 1], [1, 1.02]]), lags([[1, 1], [1, 0.98]])
     doubtful = replace(model, gain_covariance=0.03**2 * np.eye(4))
-    Y, U = Plant(plant).run(MPC(doubtful, -4, 4), [1, 0], 1500)
+    mpc = MPC(doubtful, -4, 4)
+    Y, U = Plant(plant).run(mpc, [1, 0], 1500)
+    assert (mpc.blind_directions(), mpc.blind_directions([1, NAN])) == (1, 0)
     assert np.abs(U).max() < 2
     assert_allclose(Y[-1], 0.5, atol=0.03)
 

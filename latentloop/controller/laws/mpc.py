@@ -104,6 +104,11 @@ class MPC:
         move = state.u - state.inputs[-1]
         return state.estimate[self._observer.steady] + self._response.gain @ move
 
+    def blind_directions(self, setpoint: ArrayLike = 0) -> int:
+        """In how many directions the gain is nil or of unknown sign, so that errors there stay."""
+        aimed = np.isfinite(vector("setpoint", setpoint, self._response.n_outputs))
+        return self._programme(aimed).plan.blind if self._bounds.free.size else 0
+
     def set_limits(self, **limits: Any) -> None:
         """Change any of `u_min`, `u_max`, `du_max`, `y_min`, `y_max` and `constraints` at once."""
         if unknown := limits.keys() - self._given.keys():

@@ -9,11 +9,17 @@ from latentloop.models.plain import Array
 SIGNIFICANT = 1.5
 """How many standard errors from zero the gain in a direction must be, for it to be used."""
 
-CAUTION = 2.0
+CAUTION = 1.3
 """The weight on the error that doubtful gains add, above one as the dynamics are doubtful too."""
 
-URGENCY = 0.8
-"""Costs grow e-fold this many times in each lag of the plant, so that slow tails do not pay."""
+URGENCY = 0.7
+"""Costs grow by this exponent in each lag of the plant, so that slow tails do not pay."""
+
+MOST_URGENT = 2.5
+"""Where that growth ends. More would trade a slow zero's harmless tail for a large overshoot."""
+
+SCORED = 500
+"""About how many samples of the horizon are scored, if it has more."""
 
 
 def widening(end: int, growth: float) -> Array:
@@ -24,64 +30,73 @@ def widening(end: int, growth: float) -> Array:
     return np.array(numbers)
 
 
+def sampled(end: int, growth: float, count: int) -> Array:
+    """`widening`, and `count` evenly spaced numbers so that little hides behind a dead time."""
+    close = widening(end, growth)
+    return np.union1d(close[close < end], np.linspace(1, end, count).round().astype(int))
+
+
 class Plan:
     """The inputs ramp through blocks that lengthen, and the outputs are scored until they settle.
 
     The unknowns are the rates in each block, along the columns of `free`. `weights` price the
-    outputs' errors, and are zero for an output that is left free.
+    outputs' errors, and are zero for an output that is left free. The cost's gradient at zero is
+    `estimate_pull @ estimate - shift_pull @ shift`, where `shift` takes the inputs to their target.
     """
 
     def __init__(self, observer: Observer, free: Array, weights: Array) -> None:
         response = observer.response
-        ends = widening(max(response.settling // 2, 6), 1.5)
-        points = widening(ends[-1] + response.settling, 1.12)
-        self.blocks = np.diff(ends, prepend=0)
-        self.forecast = observer.forecast(points)
+        self.free, self._observer = free, observer
+        self._ends = widening(max(2 * response.settling, 6), 1.65)
+        self.blocks = np.diff(self._ends, prepend=0)
+        self.levels = np.tril(np.ones((len(self.blocks),) * 2)) * self.blocks
+        self.horizon = self._ends[-1] + response.settling
+        self.target_pull, self.target_hessian, self.blind = _target(response, free, weights)
 
-        steps = (
-            response.steps[np.minimum(np.arange(points[-1] + 1), len(response.steps) - 1)] @ free
-        )
-        ramps = np.cumsum(steps, axis=0)
-        begun, ended = (np.maximum(points[:, None] - at, 0) for at in (ends - self.blocks, ends))
-        effects = (ramps[begun] - ramps[ended]).transpose(0, 2, 1, 3)
-        self.effects = effects.reshape(len(points), response.n_outputs, -1)
-
-        def urgency(ahead: Array) -> Array:
-            return np.exp(np.minimum(URGENCY * ahead / np.median(response.lags), np.log(100)))
-
-        prices = (urgency(points) * np.gradient(points))[:, None, None] * weights[:, None] ** 2
-        pull = np.concatenate(prices * self.effects).T
-        transient = self.forecast.copy()
-        transient[:, :, observer.steady] = 0
-        gain = response.gain @ free
-        self.error_hessian = pull @ np.concatenate(self.effects)
-        spans = self.blocks * urgency(ends - self.blocks / 2)
-        self.move_hessian = np.diag(np.repeat(spans, free.shape[1]))
-        self.estimate_pull = pull @ np.concatenate(transient)
-        self.shift_pull = pull @ np.tile(gain, (len(points), 1))
+        points = sampled(self.horizon, 1.12, SCORED)
+        forecast, effects = self.predictions(points)
+        forecast[:, :, observer.steady] = 0
+        prices = self._urgency(points) * np.gradient(points)
+        pull = np.concatenate(prices[:, None, None] * weights[:, None] ** 2 * effects).T
+        self.estimate_pull = pull @ np.concatenate(forecast)
+        self.shift_pull = pull @ np.tile(response.gain @ free, (len(points), 1))
+        self._error_hessian = pull @ np.concatenate(effects)
 
         # A detour of the inputs from their target goes through gains that may be wrong.
+        spans = self.blocks * self._urgency(self._ends - self.blocks / 2)
         scaled = free / response.u_scale[:, None]
         doubt = CAUTION * scaled.T @ response.doubt(weights * response.y_scale) @ scaled
-        self.levels = np.tril(np.ones((len(ends), len(ends)))) * self.blocks
-        self.error_hessian += np.kron(self.levels.T * spans @ self.levels, doubt)
+        self._error_hessian += np.kron(self.levels.T * spans @ self.levels, doubt)
         self.shift_pull += np.kron((self.levels.T @ spans)[:, None], doubt)
-        self.free, self._steady = free, observer.steady
-        self.target_pull, self.target_hessian = _target(response, free, weights)
+        self._move_hessian = np.diag(np.repeat(spans, free.shape[1]))
+
+    def predictions(self, points: Array) -> tuple[Array, Array]:
+        """The maps from the estimate, and from the rates, to the outputs `points` samples ahead."""
+        steps = self._observer.response.steps
+        held = steps[np.minimum(np.arange(points[-1] + 1), len(steps) - 1)]
+        ramps = np.cumsum(held @ self.free, axis=0)
+        since = points[:, None] - self._ends
+        effects = ramps[np.maximum(since + self.blocks, 0)] - ramps[np.maximum(since, 0)]
+        effects = effects.transpose(0, 2, 1, 3).reshape(len(points), steps.shape[1], -1)
+        return self._observer.forecast(points), effects
+
+    def _urgency(self, ahead: Array) -> Array:
+        lag = np.median(self._observer.response.lags)
+        return np.exp(np.minimum(URGENCY * ahead / lag, np.log(MOST_URGENT)))
 
     def hessian(self, price: float) -> Array:
-        return self.error_hessian + price * self.move_hessian
+        return self._error_hessian + price * self._move_hessian
 
     def feedback(self, price: float) -> Array:
-        """K, such that with no limit and a zero setpoint the next move is `-free @ K @ estimate`."""
+        """K, such that with no limit and a zero setpoint the move is `-free @ K @ estimate`."""
         pull = self.estimate_pull.copy()
-        pull[:, self._steady] += self.shift_pull @ np.linalg.solve(
+        pull[:, self._observer.steady] += self.shift_pull @ np.linalg.solve(
             self.target_hessian, self.target_pull
         )
         return np.linalg.solve(self.hessian(price), pull)[: self.free.shape[1]]
 
 
-def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Array]:
+def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Array, int]:
     """Least squares for the steady state, without the directions whose gain could have any sign.
 
     Integral action along such a direction might drive the inputs to their limits the wrong way.
@@ -95,4 +110,5 @@ def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Arr
     )
     trusted = strengths**2 > np.maximum(SIGNIFICANT**2 * doubt, 1e-8)
     gain = outputs * (strengths * trusted) @ inputs
-    return gain.T * weights, gain.T @ gain + 1e-8 * np.eye(free.shape[1])
+    blind = np.count_nonzero(~trusted[: np.count_nonzero(weights)])
+    return gain.T * weights, gain.T @ gain + 1e-8 * np.eye(free.shape[1]), int(blind)

@@ -8,12 +8,15 @@ from scipy.linalg import null_space
 
 from latentloop.controller.laws.limits import InputLimits
 from latentloop.controller.laws.observer import Observer
-from latentloop.controller.laws.plan import Plan
+from latentloop.controller.laws.plan import Plan, sampled
 from latentloop.controller.laws.tuning import move_price
 from latentloop.models.plain import Array
 
 SOFT = 8
 """daqp's code for a constraint that may be broken at a price."""
+
+WATCHED = 25
+"""How many evenly spaced samples the output limits hold at, besides the early ones."""
 
 
 class UnsolvedError(Exception):
@@ -90,7 +93,7 @@ class Programme:
         columns = np.eye(observer.size + response.n_inputs + response.n_outputs)
         estimate, u, setpoint = np.split(columns, [observer.size, -response.n_outputs])
         steady = estimate[observer.steady]
-        self._free, self._plan = free, plan
+        self._free, self.plan = free, plan
         self._levels = (bounds.rows @ free).any(1) & (bounds.low < bounds.high)
         self._levels &= np.isfinite(bounds.low) | np.isfinite(bounds.high)
         self._rates = np.isfinite(bounds.rate) & free.any(1)
@@ -104,7 +107,9 @@ class Programme:
         target_gradient = -plan.target_pull @ (setpoint - steady)
         self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e6)
 
-        effects = np.concatenate(outputs @ plan.effects)
+        points = sampled(plan.horizon if len(outputs) else 1, 1.15, WATCHED)
+        forecast, effects = (np.concatenate(outputs @ part) for part in plan.predictions(points))
+        self._n_points = len(points)
         self._felt = np.abs(effects).max(1, initial=0) > 1e-6
         rows = np.vstack(
             [
@@ -117,7 +122,7 @@ class Programme:
             [
                 np.zeros((n_blocks * len(rates), len(columns))),
                 np.tile(levels @ u, (n_blocks, 1)),
-                np.concatenate(outputs @ plan.forecast)[self._felt] @ estimate,
+                forecast[self._felt] @ estimate,
             ]
         )
         gradient = plan.estimate_pull @ estimate
@@ -133,7 +138,7 @@ class Programme:
         self.set_bounds(bounds)
 
     def set_bounds(self, bounds: Bounds) -> None:
-        n_blocks, n_points = len(self._plan.blocks), len(self._plan.forecast)
+        n_blocks, n_points = len(self.plan.blocks), self._n_points
 
         def stacked(rate: Array, level: Array, output: Array) -> Array:
             level, output = level[self._levels], (output / self._y_scale)[self._outputs]
@@ -158,5 +163,5 @@ class Programme:
             terms[n_rows:],
         )
         shift = self._target.solve(gradient[:n_free], low[:split], high[:split])
-        gradient = gradient[n_free:] - self._plan.shift_pull @ shift
+        gradient = gradient[n_free:] - self.plan.shift_pull @ shift
         return self._free @ self._path.solve(gradient, low[split:], high[split:])[:n_free]

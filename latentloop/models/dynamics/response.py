@@ -42,7 +42,7 @@ class Response:
         if not peaks.any():
             raise ValueError("no input of the model has any effect on an output")
         self.u_scale = _balanced(peaks) if u_scale is None else u_scale
-        sizes = np.linalg.norm(peaks * self.u_scale, axis=1)
+        sizes = np.max(peaks * self.u_scale, axis=1)
         self.y_scale = np.where(sizes > 0, sizes, 1)
         self.scaling = self.u_scale / self.y_scale[:, None]
         self.scaled_gain = self.gain * self.scaling

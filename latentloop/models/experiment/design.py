@@ -69,6 +69,15 @@ def good_enough(
     return control_error(model, equalities) <= tolerance
 
 
+def samples_needed(error: float, n_samples: int, tolerance: float = TOLERANCE) -> int:
+    """How long the next stage should be, when `n_samples` have left a `control_error` of `error`.
+
+    One long stage tells more than several short ones. The variance falls with the number of
+    samples, and a designed sample is worth about three of plain PRBS.
+    """
+    return max(round(n_samples * (min(error / tolerance, 1e3) ** 2 - 1) / 3), 0)
+
+
 def _free_directions(equalities: ArrayLike | None, scale: Array) -> Array:
     """An orthonormal basis of the scaled moves that keep the equalities."""
     rows = np.array([] if equalities is None else equalities, dtype=float, ndmin=2)

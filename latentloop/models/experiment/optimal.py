@@ -12,7 +12,8 @@ from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
 ROUNDS = 30
-CORNER = 0.1
+CORNER = 0.15
+"""Feedback is taken to remove errors slower than this share of the plant's lag."""
 
 
 def improve(levels: Array, hold: int, response: Response, free: Array) -> Array:
@@ -42,8 +43,8 @@ class Design:
     def __init__(self, response: Response, free: Array, earlier: Array) -> None:
         pulses = np.diff(response.steps[: 2 * response.settling + 2], axis=0) * response.scaling
         self._size = fft.next_fast_len(len(earlier) + len(pulses), real=True)
-        shapes = fft.rfft(_shapes(pulses, response.lags), self._size)
-        self._shapes = shapes  # outputs x inputs x shapes x frequencies
+        # Outputs x inputs x shapes x frequencies.
+        self._shapes = shapes = fft.rfft(_shapes(pulses, response.lags), self._size)
         noise = response.model.noise_sd
         self._noise = np.ones(response.n_outputs) if noise is None else noise / response.y_scale
         known = self._information(earlier)[0]
@@ -51,8 +52,7 @@ class Design:
         self._known = known + ridge * np.eye(known.shape[1])
 
         plant = fft.rfft(pulses, self._size, axis=0) @ free
-        demand = _demand(plant, self._size, float(np.median(response.lags)))
-        demand = free @ demand
+        demand = free @ _demand(plant, self._size, float(np.median(response.lags)))
         felt = np.einsum("ijsw,wjk->ijswk", shapes, demand).reshape(*known.shape[:2], -1)
         self._felt = (felt @ felt.conj().mT).real
 
@@ -86,7 +86,7 @@ def _shapes(pulses: Array, lags: Array) -> Array:
 
 
 def _demand(plant: Array, size: int, lag: float) -> Array:
-    """The spectrum of the inputs for a step in each setpoint, less what feedback would put right."""
+    """The spectrum of the inputs for a step in each setpoint, less what feedback puts right."""
     change = 1 - np.exp(-2j * np.pi * fft.rfftfreq(size))[:, None, None]
     effort = (0.02**2 + (0.01 * lag * np.abs(change)) ** 2) * np.eye(plant.shape[2])
     inverse = np.linalg.solve(plant.conj().mT @ plant + effort, plant.conj().mT)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import check_sample_time
-from latentloop.models.experiment.design import TOLERANCE, control_error, next_stage
+from latentloop.models.experiment.design import TOLERANCE, control_error, next_stage, samples_needed
 from latentloop.models.plain import Array
 
 
@@ -17,8 +17,8 @@ from latentloop.models.plain import Array
 class Experiment:
     """The record of an experiment, ready for `identify`, and what came of it.
 
-    `errors` has the `control_error` after each stage that gave a model. If none did, `model` is None
-    and `problem` says why, so that hours of plant data are not lost to an exception.
+    `errors` has the `control_error` after each stage that gave a model. If the last did not,
+    `problem` says why, so that hours of plant data are not lost to an exception.
     """
 
     U: Array
@@ -47,19 +47,23 @@ def run_experiment(
 
     `plant(u)` holds the input `u` for one sample and returns the outputs at the end of it. The
     plant starts at `centre`, and stays within `centre` ± `amplitude`, `du_max` and `equalities`.
+    The first stage has `stage_samples`, and later ones as many more as the model seems to need.
     """
     if min(max_samples, stage_samples) < 2:
         raise ValueError(f"max_samples {max_samples} and stage_samples {stage_samples} are too few")
     rate = np.asarray(du_max, dtype=float)
     if not (rate > 0).all():
         raise ValueError(f"du_max must be positive, not {du_max}")
+    if not tolerance > 0:
+        raise ValueError(f"tolerance must be positive, not {tolerance}")
     check_sample_time(sample_time)
     rng = np.random.default_rng(seed)
     inputs: list[Array] = []
     outputs: list[Array] = []
     model, errors, problem = None, [], None
     while len(inputs) < max_samples and not (errors and errors[-1] <= tolerance):
-        length = min(stage_samples, max_samples - len(inputs))
+        needed = samples_needed(errors[-1], len(inputs), tolerance) if errors else 0
+        length = min(max(stage_samples, needed), max_samples - len(inputs))
         for goal in next_stage(model, centre, amplitude, length, rng, equalities, hold):
             previous = inputs[-1] if inputs else centre + 0 * goal
             inputs.append(_toward(goal, previous, rate))
