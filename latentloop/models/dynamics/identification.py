@@ -112,7 +112,7 @@ class Study:
                 break
         return self._model(
             fitted,
-            [outputs(each(polish, fold, 3)) for fold in _folds(weightings)],
+            [outputs(each(polish, fold, 2)) for fold in _folds(weightings)],
             weightings,
             joint_covariance(each(gain_errors, weightings)),
             latent=LatentDynamics(channels.in_units(self.record)),

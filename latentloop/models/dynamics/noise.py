@@ -107,9 +107,9 @@ def echoes(residuals: Array) -> list[Array]:
 
 
 def has_feedback(U: Array, residuals: Array) -> bool:
-    """Whether past residuals help to predict an input beyond the inputs' own past (Granger's test)."""
+    """Whether residuals so far help to predict an input beyond the inputs' own past (Granger's test)."""
     own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
-    heard = np.vstack(_past_means(residuals)[:ECHO_OUTPUTS, :3])
+    heard = np.vstack([residuals, *_past_means(residuals)[:ECHO_OUTPUTS, :3]])
     spare = len(U) - len(own) - len(heard)
     if spare < 10:
         return False

@@ -15,8 +15,10 @@ from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, f
 from latentloop.models.plain import Array
 
 GROWTH = 1.1
-NOISE_ROUNDS = 4
-PRIOR_ROUNDS = 3
+# The prior was itself fitted to the data, so error bars come from one this many times as wide.
+WIDER = 4.0
+NOISE_ROUNDS = 6
+PRIOR_ROUNDS = 4
 
 
 class Windows:
@@ -80,7 +82,7 @@ class Smooth:
     def posterior(self, misfit: Misfit, ramps: Array) -> tuple[Array, Array]:
         """The step responses and the covariance of their gains, under another misfit."""
         spread = block_diag(*[ramps] * len(self.steps))
-        root = _posterior_root(spread @ misfit.gram @ spread.T, self.prior.ravel()) @ spread
+        root = _posterior_root(spread @ misfit.gram @ spread.T, WIDER * self.prior.ravel()) @ spread
         gains = root[:, len(ramps) - 1 :: len(ramps)]
         return (root @ misfit.pull @ root).reshape(self.steps.shape), gains.T @ gains
 
@@ -112,6 +114,8 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
         spread = blas.dtrmm(1.0, root, white.T, side=1, lower=1, trans_a=1)
         leverage = np.einsum("ij,ij->i", spread, spread)
         spectrum = fit_spectrum(target - mean[used] @ white / trust, leverage)
+        if np.abs(np.log(spectrum(frequencies(len(target))) * trust**2)).max() < 0.3:
+            break
     priors = np.outer(scales, profiles[choice])
     start = ((1 - windows.averages[-1]) * np.sqrt(priors[-1, :, None]))[profiles[choice] > 1e-9]
     steps = mean.reshape(groups, knots)[:-1] @ windows.ramps

@@ -144,7 +144,7 @@ class Search:
             return -np.vecdot(steps, pull + left), downhill, slopes @ gram @ slopes.mT
 
         free = ~unused(forms)
-        forms, costs = descend(squares, forms, free, self.prior, 12, 0.2)
+        forms, costs = descend(squares, forms, free, self.prior, 8, 0.3)
         costs += PRICE * free.sum(axis=1)
         best = np.argmin(costs)
         if costs[best] >= 0:
