@@ -90,7 +90,7 @@ class ChannelSearch:
             np.append(shape.high[SHAPE], np.inf * loadings),
         )
 
-    def run(self, count: int | None = None) -> Channels:
+    def run(self, count: int | None = None, start: Channels | None = None) -> Channels:
         """Add channels while they pay for their parameters, or until there are `count`."""
         starts = catalogue(self.knots, self.longest_lag)
         starts[:, T2] = starts[:, T1] - 2.5
@@ -99,18 +99,20 @@ class ChannelSearch:
         half = self.grams.reshape(-1, len(self.knots)) @ steps.T
         half = half.reshape(*shape, self.n_inputs, -1)
         own = np.einsum("ijtls,st->sijl", half, steps)
-        channels = Channels(np.empty((0, len(self.prior.mean))), self.n_inputs)
-        cost, price = self.total, PRICE * (len(self.prior.mean) - 1)
+        none = Channels(np.empty((0, len(self.prior.mean))), self.n_inputs)
+        channels, cost = self._settle(start or none, 10)
+        price = PRICE * (len(self.prior.mean) - 1)
         while len(channels.rows) < (count or min(MAX_CHANNELS, 2 * shape[0] * shape[1] + 1)):
             row = self._next(channels, starts, steps, own)
             trial = Channels(np.vstack([channels.rows, row]), self.n_inputs)
-            trial, trial_cost = self.settle(trial, 6)
-            if not count and trial_cost > cost - price:
+            trial, trial_cost = self._settle(trial, 5)
+            # A first channel must stand out from all that a search could find in noise.
+            if not count and trial_cost > cost - price - 12 * (not len(channels.rows)):
                 break
             channels, cost = trial, trial_cost
-        return self.settle(channels, 20)[0]
+        return self._settle(channels, 10)[0] if start else channels
 
-    def settle(self, channels: Channels, steps: int) -> tuple[Channels, float]:
+    def _settle(self, channels: Channels, steps: int) -> tuple[Channels, float]:
         """Fit the shapes and directions of all channels together."""
         if not len(channels.rows):
             return channels, self.total

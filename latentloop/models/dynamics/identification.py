@@ -18,7 +18,6 @@ from latentloop.models.dynamics.structure import Response, Search
 from latentloop.models.dynamics.transfer import Element, check_sample_time, sampled_blocks
 from latentloop.models.plain import Array
 
-FOLDS = 3
 NOISE_ROUNDS = 6
 
 
@@ -33,8 +32,7 @@ def identify(
     """
     check_sample_time(sample_time)
     study = Study(prepare(U, Y, constraints), sample_time)
-    channels = study.find_channels()
-    return study.refined_model(channels) if refine else study.latent_model(channels)
+    return study.refined_model() if refine else study.latent_model()
 
 
 def fit_percent(measured: Array, predicted: Array) -> Array:
@@ -47,10 +45,19 @@ def fit_percent(measured: Array, predicted: Array) -> Array:
     return 100 * (1 - np.divide(error, spread, out=np.ones_like(error), where=spread > 0))
 
 
-class Study:
-    """The stages of one identification, which share the smooth estimate and its noise model."""
+def held_out(count: int) -> Array:
+    """Marks the last quarter of each half, so that both stages of a two-stage test are scored."""
+    return 8 * np.arange(count) // count % 4 == 3
 
-    def __init__(self, record: Record, sample_time: float) -> None:
+
+class Study:
+    """The stages of one identification, which share the smooth estimate and its noise model.
+
+    Each search runs first as a trial without the held-out rows, which score it, and then goes on
+    with all rows. `n_channels` fixes the number of latent channels.
+    """
+
+    def __init__(self, record: Record, sample_time: float, n_channels: int | None = None) -> None:
         self.record, self.sample_time = record, sample_time
         self.windows = Windows(record.U)
         self.outputs = list(record.Y.T)
@@ -61,63 +68,59 @@ class Study:
         plain = [smooth.weighting for smooth in self.smooths]
         self.feedback = has_feedback(record.U, self._residuals(plain, fitted))
         self.weightings = self._echoed(plain, fitted)
+        self.trial_weightings = [
+            replace(w, rows=w.rows[~held_out(len(w.rows))]) for w in self.weightings
+        ]
+        self.trial_misfits = self._misfits(self.trial_weightings)
         self.misfits = self._misfits(self.weightings)
-
-    def find_channels(self, count: int | None = None) -> Channels:
-        return ChannelSearch(self.misfits, self.windows.knots, self.smooths).run(count)
-
-    def latent_model(self, channels: Channels) -> DynamicModel:
         knots = self.windows.knots
+        self.trial_channels = ChannelSearch(self.trial_misfits, knots, self.smooths).run(n_channels)
+        search = ChannelSearch(self.misfits, knots, self.smooths)
+        self.channels = search.run(n_channels, self.trial_channels)
+        self.latent_fits = self._scores(self._run(self.trial_channels))
+        self.latent = LatentDynamics(self.channels.in_units(record), self.latent_fits[0])
 
-        def outputs(channels: Channels) -> Array:
-            return channels.steps(knots).reshape(len(self.outputs), -1) @ self.windows.regressors
-
-        refits = []
-        for weightings in _folds(self.weightings):
-            search = ChannelSearch(self._misfits(weightings), knots, self.smooths)
-            refits.append(outputs(search.settle(channels, 10)[0]))
+    def latent_model(self) -> DynamicModel:
         # The channels' own covariance would take their directions for granted.
         spreads = []
-        gains = channels.outward.T @ channels.inward
+        gains = self.channels.outward.T @ self.channels.inward
         for smooth, misfit, gain in zip(self.smooths, self.misfits, gains, strict=True):
             steps, spread = smooth.posterior(misfit, self.windows.ramps)
             spreads.append(spread + np.outer(gain - steps[:, -1], gain - steps[:, -1]))
-        covariance = block_diag(*spreads)
-        latent = LatentDynamics(channels.in_units(self.record))
-        model = self._model(outputs(channels), refits, self.weightings, covariance, latent=latent)
-        return replace(model, latent=replace(latent, fit=model.fit))
+        fitted = self._run(self.channels)
+        return self._model(fitted, self.latent_fits, self.weightings, block_diag(*spreads))
 
-    def refined_model(self, channels: Channels) -> DynamicModel:
+    def refined_model(self) -> DynamicModel:
         knots, drive = self.windows.knots, Drive(self.record.U)
         priors = [section_prior(s.lag, s.prior.sum(axis=1).max(), knots[-1]) for s in self.smooths]
-        starts = zip(self.misfits, priors, self.smooths, channels.steps(knots), strict=True)
-        responses = [Search(m, knots, prior, s.lag).run(steps) for m, prior, s, steps in starts]
-        weightings = self.weightings
+        trials, responses = [], []
+        for i, steps in enumerate(self.trial_channels.steps(knots)):
+            y, prior, lag = self.outputs[i], priors[i], self.smooths[i].lag
+            # Pure noise costs about one for each row.
+            enough = 1.1 * len(self.trial_weightings[i].rows) + 100
+            trial = Search(self.trial_misfits[i], knots, prior, lag).begin(steps, enough)
+            trials.append(drive.output(polish(drive, y, trial, self.trial_weightings[i], prior, 2)))
+            response = Search(self.misfits[i], knots, prior, lag).improve(trial)
+            responses.append(polish(drive, y, response, self.weightings[i], prior, 15))
 
-        def each(work: Any, weightings: list[Weighting], *more: Any) -> list[Any]:
+        def each(work: Any, *more: Any) -> list[Any]:
             parts = zip(self.outputs, responses, weightings, priors, strict=True)
             return [work(drive, *part, *more) for part in parts]
 
-        def outputs(responses: list[Response]) -> Array:
-            return np.array([drive.output(response) for response in responses])
-
-        responses = each(polish, weightings, 15)
-        fitted = outputs(responses)
+        weightings, fitted = self.weightings, np.array(list(map(drive.output, responses)))
         for _ in range(NOISE_ROUNDS):
-            weightings = self._echoed(each(reweigh, weightings), fitted)
-            responses = each(polish, weightings, 5)
-            before, fitted = fitted, outputs(responses)
+            weightings = self._echoed(each(reweigh), fitted)
+            responses = each(polish, 5)
+            before, fitted = fitted, np.array(list(map(drive.output, responses)))
             moved = zip(weightings, fitted - before, strict=True)
             if max(np.sum(weighting(change) ** 2) for weighting, change in moved) < 0.5:
                 break
-        return self._model(
-            fitted,
-            [outputs(each(polish, fold, 2)) for fold in _folds(weightings)],
-            weightings,
-            joint_covariance(each(gain_errors, weightings)),
-            latent=LatentDynamics(channels.in_units(self.record)),
-            **self._dynamics(responses),
-        )
+        fits, covariance = self._scores(np.array(trials)), joint_covariance(each(gain_errors))
+        return self._model(fitted, fits, weightings, covariance, **self._dynamics(responses))
+
+    def _run(self, channels: Channels) -> Array:
+        steps = channels.steps(self.windows.knots)
+        return steps.reshape(len(steps), -1) @ self.windows.regressors
 
     def _residuals(self, weightings: list[Weighting], fitted: Array) -> Array:
         residuals = np.zeros(fitted.shape)
@@ -153,48 +156,42 @@ class Study:
         first = layers[0] if layers else [[Element(0.0) for _ in row] for row in units]
         return {"elements": first, "blocks": blocks or None}
 
+    def _scores(self, trials: Array) -> Array:
+        """The free-run and the one-step fit of trial outputs, on the rows that they did not see."""
+        fits = []
+        for y, trial, smooth in zip(self.outputs, trials, self.smooths, strict=True):
+            rows, spectrum = smooth.weighting.rows, smooth.weighting.spectrum
+            held = held_out(len(rows))
+            residual = replace(smooth.weighting, rows=rows[~held]).settled(y - trial)[rows]
+            residual -= residual[~held].mean()
+            errors = np.column_stack([residual, spectrum.innovations(residual)])[held]
+            fits.append(fit_percent(y[rows[held], None], y[rows[held], None] - errors))
+        return np.transpose(fits)
+
     def _model(
         self,
         fitted: Array,
-        refits: list[Array],
+        fits: Array,
         weightings: list[Weighting],
         covariance: Array,
         **dynamics: Any,
     ) -> DynamicModel:
-        """Score the refits on the rows that each did not see, and return to the plant's units."""
+        """The model in the plant's units."""
         record = self.record
-        offsets, fits = np.zeros(len(fitted)), np.zeros((2, len(fitted)))
-        for i, (y, weighting) in enumerate(zip(self.outputs, weightings, strict=True)):
-            rows = weighting.rows
-            settled = weighting.settled(y - fitted[i]) + fitted[i]
-            offsets[i] = (settled - fitted[i])[rows].mean()
-            errors = np.zeros((2, len(rows)))
-            for block, refit in zip(_blocks(rows), refits, strict=True):
-                residual = (settled - refit[i])[rows]
-                residual -= np.delete(residual, block).mean()
-                errors[:, block] = residual[block], weighting.spectrum.innovations(residual)[block]
-            fits[:, i] = fit_percent(y[rows, None], y[rows, None] - errors.T)
+        offsets = [
+            w.spectrum.forecast_level(w.settled(y - output)[w.rows])
+            for y, output, w in zip(self.outputs, fitted, weightings, strict=True)
+        ]
         units = record.gain_units.ravel()
         within = np.kron(np.eye(len(fitted)), record.free @ record.free.T) * units
         return DynamicModel(
             self.sample_time,
             record.u0,
             record.y_mean + offsets * record.y_scale,
+            latent=self.latent,
             gain_covariance=within @ covariance @ within.T,
             noise_sd=record.y_scale * [w.spectrum.innovation_sd for w in weightings],
             fit=fits[0],
             one_step_fit=fits[1],
             **dynamics,
         )
-
-
-def _blocks(rows: Array) -> list[Array]:
-    return np.array_split(np.arange(len(rows)), FOLDS)
-
-
-def _folds(weightings: list[Weighting]) -> list[list[Weighting]]:
-    """For each block of time in turn, every output's weighting without it."""
-    return [
-        [replace(w, rows=np.delete(w.rows, _blocks(w.rows)[k])) for w in weightings]
-        for k in range(FOLDS)
-    ]

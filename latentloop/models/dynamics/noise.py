@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.fft import dct, irfft
-from scipy.linalg import solve_toeplitz
+from scipy.linalg import solve_toeplitz, toeplitz
 from scipy.optimize import nnls
 from scipy.special import fdtrc
 
@@ -41,6 +41,19 @@ class Spectrum:
     def innovation_sd(self) -> float:
         """The standard deviation of the best one-step prediction error."""
         return float(np.exp(np.log(self(frequencies(1024))).mean() / 2))
+
+    def forecast_level(self, residual: Array) -> float:
+        """The expected mean of the next stretch as long as `residual`: the mean, or nearer the last
+        values the more the noise drifts. This is kriging, on means of blocks."""
+        width = -(-len(residual) // 100)
+        means = residual[len(residual) % width :].reshape(-1, width).mean(axis=1)
+        covariance = irfft(self(np.linspace(0, np.pi, 8 * len(residual) + 1)))
+        overlap = np.arange(1 - width, width)
+        apart = width * np.arange(2 * len(means))[:, None] + overlap
+        joint = toeplitz(covariance[apart] @ (width - np.abs(overlap)))
+        joint = joint[:, : len(means)] + 1e4 * joint[0, 0]  # The level itself is unknown.
+        centred = np.linalg.solve(joint[: len(means)], means - residual.mean())
+        return float(residual.mean() + joint[len(means) :].mean(axis=0) @ centred)
 
     def innovations(self, residual: Array) -> Array:
         """What is left of each value after predicting it from those before."""

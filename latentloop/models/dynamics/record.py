@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.ndimage import median_filter
 
 from latentloop.models.inputs import as_matrix, column_names
 from latentloop.models.plain import Array
@@ -12,6 +13,7 @@ from latentloop.models.plain import Array
 MIN_ROWS = 30
 ROWS_PER_INPUT = 10
 MAX_INPUTS = 40
+LONG_GAP = 3
 # The least share of an input's variance that the other inputs must leave unexplained.
 OWN_SHARE = 1e-4
 
@@ -20,19 +22,17 @@ OWN_SHARE = 1e-4
 class Record:
     """Inputs about `u0` and outputs about `y_mean`, both in standard deviations.
 
-    Gaps in `U` are filled and marked in `filled`; gaps in `Y` stay NaN. `free` has a column for
+    Gaps in `U` are filled; `Y` is NaN where it is not to be fitted. `free` has a column for
     each direction in which the inputs can move, orthonormal in the plant's units.
     """
 
     U: Array
     Y: Array
-    filled: Array
     u0: Array
     u_scale: Array
     y_mean: Array
     y_scale: Array
     free: Array
-    input_names: list[str]
 
     @property
     def gain_units(self) -> Array:
@@ -51,8 +51,10 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     names = _names(U, "u", inputs.shape[1])
     needed = MIN_ROWS + ROWS_PER_INPUT * len(names)
     _check_rows("input", names, inputs, needed)
-    _check_rows("output", _names(Y, "y", outputs.shape[1]), outputs, needed)
     filled = np.isnan(inputs)
+    outputs = np.where(_blind(filled)[:, None], np.nan, outputs)
+    _check_rows("output", _names(Y, "y", outputs.shape[1]), outputs, needed)
+    outputs = np.column_stack([_without_spikes(column) for column in outputs.T])
     inputs = np.column_stack([_fill(column) for column in inputs.T])
     free = _free_directions(constraints, len(names))
     # What the inputs do after the last reading teaches nothing.
@@ -63,7 +65,7 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     y_scale = np.where(_still(outputs), 1.0, np.nanstd(outputs, axis=0))
     scaled = (outputs - y_mean) / y_scale * ~_still(outputs)
     return Record(
-        (inputs - u0) / u_scale, scaled, filled, u0, u_scale, y_mean, y_scale, free, names
+        (inputs - u0) / u_scale, scaled, u0, u_scale, y_mean, y_scale, free
     )
 
 
@@ -76,13 +78,34 @@ def _check_rows(role: str, names: list[str], values: Array, needed: int) -> None
     for name, count in zip(names, np.isfinite(values).sum(axis=0), strict=True):
         if count < needed:
             raise ValueError(
-                f"{role} {name!r} has {count} samples, but identification needs at least {needed}"
+                f"{role} {name!r} has {count} usable samples, but identification needs at least {needed}"
             )
 
 
 def _fill(column: Array) -> Array:
     known = np.flatnonzero(~np.isnan(column))
     return np.interp(np.arange(len(column)), known, column[known])
+
+
+def _blind(filled: Array) -> Array:
+    """The rows in and after a long gap of an input, when the plant answered unknown moves."""
+    blind = np.zeros(len(filled), dtype=bool)
+    for missing in filled.T:
+        edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            if stop - start >= LONG_GAP:
+                blind[start : stop + min(3 * (stop - start), len(filled) // 10)] = True
+    return blind
+
+
+def _without_spikes(column: Array) -> Array:
+    """NaN for lone values, such as -9999, that jump by more than the output's usual range."""
+    known = np.flatnonzero(~np.isnan(column))
+    values, cleaned = column[known], column.copy()
+    usual = np.ptp(np.percentile(values, [3, 97]))
+    jumps = np.abs(values - median_filter(values, 7, mode="mirror"))
+    cleaned[known[(jumps > 1.5 * usual) & (usual > 0)]] = np.nan
+    return cleaned
 
 
 def _still(values: Array) -> Array:

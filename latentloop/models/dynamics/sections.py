@@ -25,10 +25,10 @@ def unused(sections: Array) -> Array:
 def section_prior(lag: float, gain_variance: float, longest: float) -> Prior:
     """A wide prior about the time scale `lag`, which decides only what the data leave open."""
     typical, least, most = np.log([lag, SHORTEST, longest])
-    gain_sd = 3 * np.sqrt(gain_variance + 1e-2)
+    gain_sd = 2 * np.sqrt(gain_variance + 1e-2)
     return Prior(
         np.array([0.0, 0.0, typical, typical - 2, 0.0, typical]),
-        np.array([gain_sd, 3 * lag + 10, 1.5, 2.0, gain_sd / 2, 1.5]) ** -2.0,
+        np.array([gain_sd, 3 * lag + 10, 1.0, 2.0, gain_sd / 2, 1.5]) ** -2.0,
         np.array([-np.inf, 0.0, least, least, -np.inf, least + 0.1]),
         np.array([np.inf, longest, most, most, np.inf, most + 0.1]),
     )

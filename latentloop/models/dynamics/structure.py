@@ -1,6 +1,7 @@
 """Chooses the order and dead time of each input's effect on one output."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -20,8 +21,7 @@ from latentloop.models.dynamics.sections import (
 from latentloop.models.dynamics.smooth import Misfit
 from latentloop.models.plain import Array
 
-# What a parameter must take off the weighted sum of squares to be kept. A first section has three,
-# and a search over dead times and lags, so noise alone pays for one about once in 200 tries.
+# What a parameter must take off the weighted sum of squares to be kept.
 PRICE = 4.5
 MAX_SWEEPS = 4
 MAX_SECTIONS = 3
@@ -50,26 +50,35 @@ class Search:
         self.starts = catalogue(knots, lag)
         self.start_steps = step_responses(self.starts, knots)
 
-    def run(self, steps: Array) -> Response:
-        """The best response found from first estimates of the step responses, inputs x knots."""
+    def begin(self, steps: Array, enough: float) -> Response:
+        """A response from first estimates of the step responses, improved if it costs over `enough`."""
         first = [self._imitate(steps, j) for j in range(self.n_inputs)]
         response, cost = self._settle(Response(np.array(first), np.arange(self.n_inputs)))
-        for sweep in range(MAX_SWEEPS):
+        # Further sections wait until the first ones have found their form.
+        response, cost = self._sweep(response, cost, 1)
+        return self.improve(response) if cost > enough else response
+
+    def improve(self, response: Response) -> Response:
+        response, cost = self._settle(response)
+        for _ in range(MAX_SWEEPS):
             before = cost
-            for j in np.argsort(-np.abs(steps).max(axis=1)):
-                # Further sections wait until the first ones have found their form.
-                for place in range(MAX_SECTIONS if sweep else 1):
-                    own = np.flatnonzero(response.inputs == j)
-                    if place > len(own):
-                        break
-                    trial = self._revisit(response, j, own[place] if place < len(own) else None)
-                    if trial is not None:
-                        trial, trial_cost = self._settle(trial)
-                        if trial_cost < cost:
-                            response, cost = trial, trial_cost
-            if sweep and cost > before - PRICE:
+            response, cost = self._sweep(response, cost, MAX_SECTIONS)
+            if cost > before - 2 * PRICE:
                 break
         return response
+
+    def _sweep(self, response: Response, cost: float, depth: int) -> tuple[Response, float]:
+        sizes = np.bincount(response.inputs, np.abs(response.sections[:, GAIN]), self.n_inputs)
+        for j, place in product(np.argsort(-sizes), range(depth)):
+            own = np.flatnonzero(response.inputs == j)
+            if place > len(own):
+                continue
+            trial = self._revisit(response, j, own[place] if place < len(own) else None)
+            if trial is not None:
+                trial, trial_cost = self._settle(trial)
+                if trial_cost < cost:
+                    response, cost = trial, trial_cost
+        return response, cost
 
     def _imitate(self, steps: Array, j: int) -> Array:
         own = self._own(j)
@@ -107,7 +116,7 @@ class Search:
         free = ~unused(response.sections).reshape(1, -1)
         prior = self.prior.tiled(len(response.inputs))
         x, cost = descend(squares, response.sections.reshape(1, -1), free, prior, 20)
-        return Response(x.reshape(-1, 6), response.inputs), cost[0] + PRICE * free.sum()
+        return Response(x.reshape(-1, 6), response.inputs), cost[0] + PRICE * free.sum() + _surcharge(response.inputs)
 
     def _seen_by(self, j: int, others: Response) -> tuple[Array, Array]:
         """The misfit as a function of input j's section, if the others adjust to first order."""
@@ -131,7 +140,7 @@ class Search:
         start = self._best_start(gram, pull)
         if index is None:
             step = step_responses(start[None], self.knots)[0]
-            if step @ pull < 1.5 * PRICE:
+            if step @ pull < PRICE * (1 + (j in others.inputs)):
                 return None
             forms = _forms(start)
         else:
@@ -146,12 +155,22 @@ class Search:
         free = ~unused(forms)
         forms, costs = descend(squares, forms, free, self.prior, 8, 0.3)
         costs += PRICE * free.sum(axis=1)
+        costs += _surcharge(np.append(others.inputs, j)) - _surcharge(others.inputs)
         best = np.argmin(costs)
         if costs[best] >= 0:
             return None if index is None else others
         if index is not None and costs[best] > costs[0] - 0.1:
             return None
         return others.plus(forms[best], j)
+
+
+def _surcharge(inputs: Array) -> float:
+    """That an output moves at all needs more proof, and so does a second section for one input.
+
+    That a further input reaches it needs less: in most plants they all do.
+    """
+    reached = len(set(inputs.tolist()))
+    return PRICE * (2 * (reached > 0) - reached + len(inputs) - reached)
 
 
 def _forms(section: Array) -> Array:
