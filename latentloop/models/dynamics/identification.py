@@ -11,7 +11,13 @@ from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.noise import Weighting, echoes, has_feedback
 from latentloop.models.dynamics.record import Record, prepare
-from latentloop.models.dynamics.refinement import Drive, gain_errors, joint_covariance, polish, reweigh
+from latentloop.models.dynamics.refinement import (
+    Drive,
+    gain_errors,
+    joint_covariance,
+    polish,
+    reweigh,
+)
 from latentloop.models.dynamics.sections import GAIN, section_prior, to_element
 from latentloop.models.dynamics.smooth import Misfit, Windows, fit_smooth
 from latentloop.models.dynamics.structure import Response, Search
@@ -193,5 +199,6 @@ class Study:
             noise_sd=record.y_scale * [w.spectrum.innovation_sd for w in weightings],
             fit=fits[0],
             one_step_fit=fits[1],
+            input_names=record.input_names,
             **dynamics,
         )

@@ -1,6 +1,6 @@
 """Latent dynamics: independent single-input, single-output channels between two loadings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from latentloop.models.plain import Array
 class Channel:
     """One ARX or FIR channel, from the input score t = u · input_loading to the output score v.
 
-    v[k] + a1 v[k-1] + ... = b1 t[k-1-delay] + b2 t[k-2-delay] + ..., with `denominator` (1, a1, ...)
-    and `numerator` (b1, b2, ...); a FIR channel's denominator is (1,). The channel adds
-    v · output_loading to the outputs. Loadings are in the plant's own units.
+    v[k] + a1 v[k-1] + ... = b1 t[k-1-delay] + b2 t[k-2-delay] + ...
+
+    `denominator` is (1, a1, ...), or (1,) for FIR, and `numerator` is (b1, b2, ...). The channel
+    adds v · output_loading to the outputs. Loadings are in the plant's own units.
     """
 
     numerator: Array
@@ -47,6 +48,13 @@ class Channel:
             np.pad(self.numerator, (0, order - len(self.numerator))),
             np.pad(self.denominator, (0, order + 1 - len(self.denominator))),
         )
+
+    def as_fir(self, taps: int | None = None) -> "Channel":
+        """The first `taps` of the impulse response; by default all that matter to four digits."""
+        slowest = np.abs(np.roots(self.denominator)).max(initial=1e-3)
+        pulse = np.eye((taps or len(self.numerator) + int(-9.2 / np.log(slowest))) + 1, 1)
+        alone = Channel(self.numerator, self.denominator, np.ones(1), np.ones(1))
+        return replace(self, numerator=alone.block().simulate(pulse)[1:, 0], denominator=np.ones(1))
 
     def block(self) -> Block:
         A, b, c, _ = companion(*self.polynomials())

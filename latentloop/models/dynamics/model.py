@@ -17,6 +17,7 @@ from latentloop.models.dynamics.transfer import (
     sampled_blocks,
     with_feedthrough,
 )
+from latentloop.models.inputs import as_matrix
 from latentloop.models.plain import Array
 
 
@@ -28,6 +29,7 @@ class DynamicModel:
     is its `latent` channels. `gain_covariance` is that of the gain flattened row by row, and None
     for an exact model. `noise_sd` is the standard deviation of the one-step prediction error.
     `fit` (free run) and `one_step_fit` are in % by output, on held-out rows.
+    A table's columns are matched to `input_names`, if both have names.
     """
 
     sample_time: float
@@ -40,6 +42,7 @@ class DynamicModel:
     noise_sd: Array | None = None
     fit: Array | None = None
     one_step_fit: Array | None = None
+    input_names: list[str] | None = None
 
     def __post_init__(self) -> None:
         check_sample_time(self.sample_time)
@@ -104,12 +107,7 @@ class DynamicModel:
 
     def simulate(self, U: ArrayLike, u0: ArrayLike | None = None) -> Array:
         """The free-running outputs for rows of inputs, starting at rest at `u0` or the model's."""
-        rows = np.asarray(U, dtype=float)
-        rows = rows[:, None] if rows.ndim == 1 else rows
-        if rows.shape[1:] != self.u0.shape:
-            raise ValueError(f"the model has {len(self.u0)} inputs, but U has shape {rows.shape}")
-        if not np.isfinite(rows).all():
-            raise ValueError("U has missing or infinite values, so the model cannot run on it")
+        rows = as_matrix(U, "U", names=self.input_names, width=len(self.u0), vector="column")
         if u0 is None:
             return self.y0 + self._respond(rows - self.u0)
         rest = np.asarray(u0, dtype=float)

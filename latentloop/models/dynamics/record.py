@@ -33,6 +33,7 @@ class Record:
     y_mean: Array
     y_scale: Array
     free: Array
+    input_names: list[str] | None
 
     @property
     def gain_units(self) -> Array:
@@ -57,6 +58,7 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     outputs = np.column_stack([_without_spikes(column) for column in outputs.T])
     inputs = np.column_stack([_fill(column) for column in inputs.T])
     free = _free_directions(constraints, len(names))
+    _check_constraints(inputs[~filled.any(axis=1)], free)
     # What the inputs do after the last reading teaches nothing.
     seen = inputs[: np.flatnonzero(~np.isnan(outputs).all(axis=1))[-1]]
     _check_excitation(seen, names, free, filled[: len(seen)].any(axis=1))
@@ -65,13 +67,16 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     y_scale = np.where(_still(outputs), 1.0, np.nanstd(outputs, axis=0))
     scaled = (outputs - y_mean) / y_scale * ~_still(outputs)
     return Record(
-        (inputs - u0) / u_scale, scaled, u0, u_scale, y_mean, y_scale, free
+        (inputs - u0) / u_scale, scaled, u0, u_scale, y_mean, y_scale, free, _given_names(U)
     )
 
 
+def _given_names(table: Any) -> list[str] | None:
+    return column_names(table) if hasattr(table, "columns") or isinstance(table, dict) else None
+
+
 def _names(table: Any, letter: str, count: int) -> list[str]:
-    given = column_names(table) if hasattr(table, "columns") else None
-    return given or [f"{letter}{number + 1}" for number in range(count)]
+    return _given_names(table) or [f"{letter}{number + 1}" for number in range(count)]
 
 
 def _check_rows(role: str, names: list[str], values: Array, needed: int) -> None:
@@ -120,6 +125,12 @@ def _free_directions(constraints: Any, n_inputs: int) -> Array:
     if not free.size:
         raise ValueError("the constraints leave the inputs no direction to move in")
     return free
+
+
+def _check_constraints(inputs: Array, free: Array) -> None:
+    moves = inputs - inputs[:1]
+    if np.linalg.norm(moves - moves @ free @ free.T) > 0.2 * np.linalg.norm(moves):
+        raise ValueError("the inputs do not keep to the stated constraints")
 
 
 def _check_excitation(inputs: Array, names: list[str], free: Array, filled: Array) -> None:

@@ -1,0 +1,165 @@
+"""`fit dynamics` and its `score`: identification on users' tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latentloop.files.models import SavedModel
+from latentloop.files.names import listing
+from latentloop.files.tables import Table
+from latentloop.models.dynamics.identification import identify
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.plain import Array, to_plain
+
+# How far a time may lie from a whole number of samples, and how sparse the rows may be.
+JITTER = 0.25
+MOST_SAMPLES_PER_ROW = 5
+
+
+@dataclass
+class NamedDynamics:
+    """A model and its outputs' names. `time_unit` is None if the rows had no times."""
+
+    dynamics: DynamicModel
+    outputs: list[str]
+    time_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.outputs) != len(self.dynamics.y0):
+            raise ValueError(f"{len(self.dynamics.y0)} outputs have {len(self.outputs)} names")
+
+
+def fit(
+    table: Table,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    sample_time: float | None = None,
+    blend: Sequence[str] = (),
+    refine: bool = True,
+) -> SavedModel:
+    """Identify the named columns. The inputs in `blend` have a fixed sum."""
+    if both := [name for name in inputs if name in outputs]:
+        raise ValueError(f"{listing(both)} cannot be both an input and an output")
+    if stray := [name for name in blend if name not in inputs]:
+        raise ValueError(f"{listing(stray)} is in the blend, but is not an input")
+    places, step, unit = _sampling(table)
+    if step and sample_time and not np.isclose(sample_time, step, rtol=0.01, atol=0):
+        raise ValueError(f"{table.source} has a row every {step:g} {unit}, not {sample_time:g}")
+    U, Y = (_on_grid(table.numbers(names), places) for names in (inputs, outputs))
+    constraints = np.isin(inputs, blend) if blend else None
+    sample_time = step or (1.0 if sample_time is None else sample_time)
+    model = identify(U, Y, sample_time, refine, constraints=constraints)
+    return SavedModel(
+        kind="dynamics",
+        columns=list(inputs),
+        units=table.units_of([*inputs, *outputs]),
+        training={"file": table.source, "rows": len(places), "blend": list(blend)},
+        model=to_plain(NamedDynamics(model, list(outputs), unit)),
+    )
+
+
+def run(saved: SavedModel, table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The outputs as the table has them (NaN if it does not), and as the model runs free.
+
+    The run starts at rest: at the operating point, or at the first row's inputs if that fits better.
+    """
+    named = saved.unpack(NamedDynamics)
+    model, (places, step, unit) = named.dynamics, _sampling(table)
+    if step and unit == named.time_unit and not np.isclose(step, model.sample_time, 0.01, 0):
+        raise ValueError(
+            f"{table.source} has a row every {step:g} {unit}, "
+            f"but the model was fitted to one every {model.sample_time:g}"
+        )
+    inputs = _on_grid(table.numbers(saved.columns), places)
+    if empty := list(inputs.columns[inputs.isna().all()]):
+        raise ValueError(f"{table.source} has no values of the input {listing(empty)}")
+    U = inputs.interpolate(limit_direction="both").to_numpy()
+    measured = pd.DataFrame({name: _measured(table, name) for name in named.outputs})
+    runs = [model.simulate(U, rest)[places] for rest in (None, U[0])]
+    scale = measured.std().to_numpy() + 1e-300
+    best = min(runs, key=lambda outputs: np.nansum(np.abs(measured.to_numpy() - outputs) / scale))
+    return measured.set_axis(table.frame.index), pd.DataFrame(
+        best, table.frame.index, named.outputs
+    )
+
+
+def score(saved: SavedModel, table: Table) -> pd.DataFrame:
+    """Each output's free-running prediction, and its residual if the table has that output."""
+    measured, predicted = run(saved, table)
+    residuals = (measured - predicted.to_numpy()).dropna(axis=1, how="all")
+    columns = {f"{name}_predicted": values.to_numpy() for name, values in predicted.items()}
+    columns |= {f"{name}_residual": values.to_numpy() for name, values in residuals.items()}
+    return pd.DataFrame(columns)
+
+
+def summary(saved: SavedModel) -> pd.DataFrame:
+    """For each output, the two fits and each input's gain with its 95% interval, as text."""
+    named = saved.unpack(NamedDynamics)
+    model = named.dynamics
+    fits = {"Free-run fit": model.fit, "One-step fit": model.one_step_fit}
+    columns = {k: [f"{fit:.1f}%" for fit in v] for k, v in fits.items() if v is not None}
+    for name, gains, errors in zip(saved.columns, model.gain.T, model.gain_sd.T, strict=True):
+        pairs = zip(gains, 1.96 * errors, strict=True)
+        columns[f"Gain of {name}"] = [f"{gain:.3g} ± {error:.2g}" for gain, error in pairs]
+    return pd.DataFrame(columns, pd.Index(named.outputs, name="Output"))
+
+
+def finding(saved: SavedModel) -> str:
+    """How good the model is, and what the rows left open."""
+    named = saved.unpack(NamedDynamics)
+    model, sentences = named.dynamics, []
+    if model.fit is not None:
+        sentences.append(
+            f"Running free on held-out rows, the model fits {model.fit.mean():.1f}% on average; "
+            "noise in those rows counts against it."
+        )
+    if idle := [name for name, row in zip(named.outputs, model.gain, strict=True) if not row.any()]:
+        sentences.append(f"No input was seen to move {listing(idle)}.")
+    proven = (np.abs(model.gain) > 1.96 * model.gain_sd).any(axis=0)
+    if unproven := [name for name, known in zip(saved.columns, proven, strict=True) if not known]:
+        sentences.append(
+            f"No gain of {listing(unproven)} is proven; move it further or for longer."
+        )
+    return " ".join(sentences)
+
+
+def _measured(table: Table, name: str) -> Array:
+    try:
+        table.names([name])
+    except ValueError:
+        return np.full(len(table.frame), np.nan)
+    return table.numbers([name]).to_numpy()[:, 0]
+
+
+def _sampling(table: Table) -> tuple[Array, float | None, str | None]:
+    """Each row's sample number, and the time between samples with its unit if the rows have times."""
+    index = table.frame.index
+    if len(index) < 2 or isinstance(index, pd.RangeIndex) or index.dtype.kind not in "Mif":
+        return np.arange(len(index)), None, None
+    if table.times is None:
+        times, unit = index.to_numpy(dtype=float), table.units.get(str(index.name), "time units")
+    else:
+        times, unit = (table.times - table.times[0]).total_seconds().to_numpy(), "s"
+    gaps = np.diff(times)
+    usual = np.median(gaps)
+    counts = np.round(gaps / usual) if usual > 0 else np.zeros(len(gaps))
+    if (uneven := (counts < 1) | (np.abs(gaps - counts * usual) > JITTER * usual * counts)).any():
+        at = int(np.argmax(uneven))
+        raise ValueError(
+            f"dynamics need evenly spaced rows, but {table.source} steps by {gaps[at]:g} {unit} "
+            f"after {index[at]} and mostly by {usual:g}; resample it"
+        )
+    if counts.sum() > MOST_SAMPLES_PER_ROW * len(gaps):
+        raise ValueError(
+            f"{table.source} is mostly gaps, the longest after {index[int(gaps.argmax())]}; "
+            "keep one stretch of it"
+        )
+    step = float(f"{gaps[counts == counts.min()].mean() / counts.min():.6g}")
+    return np.append(0, counts.cumsum()).astype(int), step, unit
+
+
+def _on_grid(columns: pd.DataFrame, places: Array) -> pd.DataFrame:
+    """One row for each sample, with NaN where the table skips one."""
+    return columns.set_axis(places).reindex(range(places[-1] + 1))
