@@ -1,7 +1,7 @@
 """A unit's actuators as arrays, and the guard that every move passes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import null_space
@@ -13,6 +13,8 @@ from latentloop.models.plain import Array
 
 # The share of its range by which an actuator is excited, unless the unit says otherwise.
 DEFAULT_EXCITATION = 0.125
+# The share of its range by which a stuck actuator is tried.
+NUDGE = 0.01
 _ROUNDING = 1e-9
 
 
@@ -30,15 +32,28 @@ class Actuators:
         self.constraints = constraint_rows(unit)
         self.equalities = equality_rows(unit)
         self.free_directions = null_space(self.equalities * self.excitation)
-        self._limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
-        self._ranges = list(
-            zip(*(a.tolist() for a in (self.low, self.high, self.rate)), strict=True)
-        )
+        self.limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
+        self._ranges = list(zip(*self.limits.as_floats, strict=True))
+        self.freeze({})
+
+    def freeze(self, stuck: Mapping[int, float]) -> None:
+        """Close `low` and `high` on each stuck position, for planning. `limits` stay the unit's."""
+        self.stuck = np.isin(np.arange(len(self.names)), list(stuck))
+        self.low, self.high = self.limits.low.copy(), self.limits.high.copy()
+        for valve, position in stuck.items():
+            self.low[valve] = self.high[valve] = position
+        self._usable = InputLimits(self.low, self.high, self.rate, *self.constraints)
+
+    def nudged(self, u: Array, upward: bool) -> Array:
+        """`u` with a small request of each stuck actuator."""
+        limits = self.limits
+        step = np.minimum(NUDGE * (limits.high - limits.low), self.rate)
+        return np.clip(u + self.stuck * (step if upward else -step), limits.low, limits.high)
 
     def toward(self, goal: Array, present: Array) -> Array:
         """One allowed move toward `goal`, in a straight line so that the constraints hold."""
-        inside = self._limits.nearest(goal, self.excitation)
-        return present if inside is None else self._limits.toward(inside, present)
+        inside = self._usable.nearest(goal, self.excitation)
+        return present if inside is None else self._usable.toward(inside, present)
 
     def guard(self, wanted: Array, present: Array) -> tuple[Array, bool]:
         """The move to make for a law's wish, and whether the wish broke a limit."""
@@ -47,7 +62,7 @@ class Actuators:
         if len(self.constraints[0]):
             allowed = self.toward(wanted, present)
         else:
-            allowed = self._limits.clip(wanted, present)
+            allowed = self.limits.clip(wanted, present)
         return allowed, bool((np.abs(allowed - wanted) > _ROUNDING * self.excitation).any())
 
     def _allows(self, wanted: Sequence[float], present: Sequence[float]) -> bool:

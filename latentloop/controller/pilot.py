@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from latentloop.bus.messages import Tags, Unit
+from latentloop.bus.messages import Unit
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.observer import MPCState
@@ -41,6 +41,14 @@ class Context:
 LawFactory = Callable[[Context], Law]
 
 
+@dataclass
+class PilotState:
+    """A user's law has none to store: it starts again from the input that it finds."""
+
+    mpc: MPCState | None = None
+    pi: Array | None = None
+
+
 class LawError(RuntimeError):
     """A control law raised an error or returned something that is not an input."""
 
@@ -59,10 +67,10 @@ class Pilot:
         self.model: DynamicModel | None = None
         self._unit = unit
         self._actuators = actuators
+        self._limits = actuators.limits.low, actuators.limits.high, actuators.rate
         self._settings = settings
         self._factory = factory
         self._predictive = factory is None and settings.law == "mpc"
-        self._stuck = [False] * len(actuators.names)
 
     @property
     def ready(self) -> bool:
@@ -77,14 +85,14 @@ class Pilot:
         return self.law.steady_output if self._predictive and self.law else None
 
     @property
-    def state(self) -> MPCState | None:
-        """Other laws have none to store: they start again from the input that they find."""
-        return self.law.state if self._predictive and self.law else None
+    def state(self) -> PilotState:
+        if self.law is None or self._factory is not None:
+            return PilotState()
+        return PilotState(mpc=self.law.state) if self._predictive else PilotState()
 
-    @state.setter
-    def state(self, state: MPCState | None) -> None:
-        if state is not None and self._predictive:
-            self.law.state = state
+    def restore(self, state: PilotState, u: Array) -> None:
+        if state.mpc is not None and self._predictive and self.law:
+            self.law.state = state.mpc
 
     def use(self, model: DynamicModel, u: Array) -> None:
         self.model = model
@@ -92,17 +100,14 @@ class Pilot:
             self.law.set_model(model)
         elif self._predictive:
             self.law = self._build(u)
+            self.freeze()
         elif self._factory is None and self._settings.law != "pi":
             self.law = None  # it is tuned afresh, from the input that it finds
 
-    def freeze(self, distrusted: Tags) -> None:
+    def freeze(self) -> None:
         """Plan without the actuators that do not follow their commands."""
-        if not (self._predictive and self.law):
-            return
-        stuck = [bool(distrusted.get(name)) for name in self._actuators.names]
-        if stuck != self._stuck:
-            self._stuck = stuck
-            self.law.du_max = np.where(stuck, 0, self._actuators.rate)
+        if self._predictive and self.law:
+            self.law.du_max = np.where(self._actuators.stuck, 0, self._actuators.rate)
 
     def idle(self, y: Array, u: Array, applied: Array) -> None:
         """Note a sample at which the input `u` was chosen without the law."""
@@ -125,12 +130,11 @@ class Pilot:
         return _checked(answer, len(applied))
 
     def _context(self, u: Array) -> Context:
-        limits = self._actuators.low, self._actuators.high, self._actuators.rate
-        return Context(self._unit, self.model, u.copy(), *(limit.copy() for limit in limits))
+        return Context(self._unit, self.model, u.copy(), *(limit.copy() for limit in self._limits))
 
     def _build(self, u: Array) -> Law:
         settings, actuators = self._settings, self._actuators
-        limits = actuators.low, actuators.high, actuators.rate
+        limits = self._limits
         weights = settings.output_weights
         if settings.law == "pi":
             return PI(settings.gains, settings.integral_times, self._unit.sample_time, *limits, u)

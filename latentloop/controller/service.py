@@ -1,21 +1,18 @@
 """The controller as a service: samples, health and verdicts in; setpoints and commands out."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from latentloop.bus.messages import (
     Batch,
-    Command,
     Event,
     Health,
     Hold,
+    Lab,
     Message,
     Model,
     Operate,
-    Phase,
     Role,
     Sample,
     Setpoint,
@@ -25,38 +22,15 @@ from latentloop.bus.messages import (
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.advice import advise
-from latentloop.controller.correction import Correction
 from latentloop.controller.experiment import Experiment
-from latentloop.controller.knowledge import Knowledge
-from latentloop.controller.laws.observer import MPCState
 from latentloop.controller.pilot import LawFactory, Pilot
 from latentloop.controller.settings import ControllerSettings
+from latentloop.controller.state import ControllerState
+from latentloop.controller.steering import steer
 from latentloop.models.plain import Array
 
-COMMAND_LIFE_SAMPLES = 5
-COMMAND_LIFE_SECONDS = 30
 MONITOR_PATIENCE_SAMPLES = 20
 _QUIET = Health()
-
-
-@dataclass
-class ControllerState:
-    """All that the controller knows of one unit. It is plain data, so it can be stored."""
-
-    unit: Unit
-    experiment: Experiment
-    u: Array
-    target: Array  # NaN for a measurement with no setpoint
-    correcting: bool
-    known: Knowledge = field(default_factory=Knowledge)
-    correction: Correction = field(default_factory=Correction)
-    step: int = -1
-    scheduled: int = 0
-    samples: list[Sample] = field(default_factory=list)
-    batches: list[Batch] = field(default_factory=list)
-    news: list[Model | Verdict | Event] = field(default_factory=list)
-    alarms: list[str] = field(default_factory=list)
-    law: MPCState | None = None
 
 
 class Controller:
@@ -97,6 +71,8 @@ class Controller:
                 return self._answer(state, message)
         elif isinstance(message, Batch):
             state.batches.append(message)
+        elif isinstance(message, Lab):
+            state.grades.append(message)
         elif isinstance(message, Model | Verdict | Event) and message.source == "monitor":
             state.news.append(message)
         elif isinstance(message, Operate) and message.action == "correction":
@@ -105,7 +81,7 @@ class Controller:
 
     def snapshot(self) -> ControllerState | None:
         if self.state is not None:
-            self.state.law = self._pilot.state
+            self.state.pilot = self._pilot.state
         return self.state
 
     def resume(self, state: ControllerState) -> None:
@@ -114,10 +90,12 @@ class Controller:
         self._outputs = unit.measurement_names
         permitted = unit.simulated if self.settings.command is None else self.settings.command
         self._commands = bool(permitted and unit.actuators)
+        self._mends_batches = self._commands and self.settings.correction.mid_course
         self._pilot = Pilot(unit, self._actuators, self.settings, self._factory)
         if state.known.dynamics is not None and self._commands:
             self._pilot.use(state.known.dynamics, state.u)
-            self._pilot.state = state.law
+        self._pilot.restore(state.pilot, state.u)
+        self._freeze(state.stuck)
 
     def _start(self, unit: Unit) -> None:
         self.settings.check(unit)
@@ -139,36 +117,56 @@ class Controller:
         state.step, self._out = sample.step, []
         reported = to_array(sample.u, self._actuators.names)
         state.u = np.where(reported == reported, reported, state.u)
-        y = self._trusted(sample, health or _QUIET)
-        self._alarm(state, "monitor_silent", health is None, "The monitor is silent; holding.")
+        y = self._trusted(state, sample, health or _QUIET)
+        self._out += state.alarm(
+            "monitor_silent", health is None, "The monitor is silent; holding."
+        )
         blind = bool(sample.y) and health is not None and not (y == y).any()
-        self._alarm(state, "no_measurements", blind, "No measurement can be trusted; holding.")
+        self._out += state.alarm(
+            "no_measurements", blind, "No measurement can be trusted; holding."
+        )
         state.correction.observe(sample.step, state.u, y)
-        if state.batches or state.news:
+        if state.batches or state.grades or state.news:
             self._take_news(state)
+        if self._mends_batches:
+            self._mend_batch(state, health or _QUIET)
         self._follow_schedule(state)
         if self._commands:
-            self._out.append(self._command(state, y))
+            self._out += steer(state, y, self._actuators, self._pilot)
         elif state.unit.clock == "lockstep":
             self._out.append(Hold())
         for message in self._out:
             message.step = sample.step
         return self._out
 
-    def _trusted(self, sample: Sample, health: Health) -> Array:
-        """The measurements, with a soft sensor or else NaN in place of each that is not trusted."""
+    def _trusted(self, state: ControllerState, sample: Sample, health: Health) -> Array:
+        """The measurements, with an estimate or else NaN in place of each that is not trusted."""
         y = to_array(sample.y, self._outputs)
         if health.distrusted:
-            y[to_array(health.distrusted, self._outputs) == 1] = np.nan
+            for sensor in np.flatnonzero(to_array(health.distrusted, self._outputs) == 1):
+                y[sensor], state.distrusted_at[self._outputs[sensor]] = np.nan, state.step
         if health.estimate:
             y = np.where(np.isnan(y), to_array(health.estimate, self._outputs), y)
-        self._pilot.freeze(health.distrusted)
+        if health.distrusted or state.stuck:
+            places = np.flatnonzero(to_array(health.distrusted, self._actuators.names) == 1)
+            stuck = {valve: float(state.u[valve]) for valve in places.tolist()}
+            if stuck != state.stuck:
+                state.stuck = stuck
+                self._freeze(stuck)
         return y
+
+    def _freeze(self, stuck: dict[int, float]) -> None:
+        self._actuators.freeze(stuck)
+        self._pilot.freeze()
 
     def _take_news(self, state: ControllerState) -> None:
         batches, news, state.batches, state.news = state.batches, state.news, [], []
         experiment, settings = state.experiment, self.settings.experiment
+        while state.grades:
+            experiment.graded(state.grades[0])
+            state.correction.graded(state.grades.pop(0))
         for batch in batches:
+            state.mid_course.batch_ended(batch)
             state.correction.batch_ended(batch, state.unit, state.known)
             known = state.known
             experiment.batch_ended(settings, self._actuators, known.dynamics, bool(known.classes))
@@ -191,15 +189,14 @@ class Controller:
                     self._pilot.use(known.dynamics, state.u)
                 state.correction.use(known.dynamics, self._actuators, state.u)
         except ValueError as error:
-            self._alarm(state, "invalid_model", True, f"Holding, because {error}")
+            self._out += state.alarm("invalid_model", True, f"Holding, because {error}")
             return
         state.known = known
-        self._alarm(state, "invalid_model", False, "")
+        self._out += state.alarm("invalid_model", False, "")
 
     def _correct(self, state: ControllerState, verdict: Verdict) -> Setpoint | None:
         known, correction = state.known, state.correction
-        busy = state.scheduled or not (state.experiment.commissioned or not self._commands)
-        if busy or not known.classes or known.provisional or verdict.provisional or state.alarms:
+        if verdict.provisional or not self._may_correct(state):
             return None
         if not state.correcting:
             return correction.end("correction is switched off", self._actuators)
@@ -209,63 +206,37 @@ class Controller:
             verdict, state.unit, known, self._actuators, self.settings.correction
         )
 
+    def _may_correct(self, state: ControllerState) -> bool:
+        busy = state.scheduled or (self._commands and not state.experiment.commissioned)
+        return bool(state.known.classes) and not (busy or state.known.provisional or state.alarms)
+
+    def _mend_batch(self, state: ControllerState, health: Health) -> None:
+        course, correction, actuators = state.mid_course, state.correction, self._actuators
+        if course.goal is None and health.forecast is None:
+            return
+        active, planned = course.goal is not None, actuators.nominal
+        planned = planned if correction.move is None else planned + correction.move
+        if not (state.correcting and state.experiment.phase == "done" and self._may_correct(state)):
+            course.goal = None
+        elif setpoint := course.respond(
+            health, state.u, planned, state.unit, state.known, actuators, correction.caution
+        ):
+            self._out.append(setpoint)
+        if active and course.goal is None:
+            y = {k: v for k, v in to_tags(self._outputs, state.target).items() if v is not None}
+            reason, u = "the mid-course correction is over", to_tags(actuators.names, planned)
+            self._out.append(Setpoint(cause="relax", reason=reason, y=y, u=u))
+
     def _follow_schedule(self, state: ControllerState) -> None:
         while state.scheduled < len(self._schedule):
             change = self._schedule[state.scheduled]
             if change.at > state.step:
                 return
             kept = to_tags(self._outputs, state.target) if state.scheduled else {}
-            state.scheduled += 1
+            state.scheduled, state.mid_course.goal = state.scheduled + 1, None
             self._announce(state, Setpoint(cause="schedule", y=kept | change.y))
 
     def _announce(self, state: ControllerState, setpoint: Setpoint | None) -> None:
         if setpoint is not None:
             state.target = to_array(setpoint.y, self._outputs)
             self._out.append(setpoint)
-
-    def _command(self, state: ControllerState, y: Array) -> Command:
-        phase, u, clipped = self._move(state, y)
-        state.u = u
-        command = Command(
-            phase=phase,
-            expires_step=state.step + COMMAND_LIFE_SAMPLES,
-            clipped=int(clipped),
-            u=dict(zip(self._actuators.names, u.tolist(), strict=True)),
-        )
-        if state.unit.clock == "paced":
-            command.expires_ts = int((time.time() + COMMAND_LIFE_SECONDS) * 1000)
-        return command
-
-    def _move(self, state: ControllerState, y: Array) -> tuple[Phase, Array, bool]:
-        actuators, experiment, pilot, u = self._actuators, state.experiment, self._pilot, state.u
-        steering = state.scheduled or state.correction.move is not None
-        phase: Phase = "track" if state.scheduled else "correct" if steering else "watch"
-        goal, target = actuators.nominal, state.target
-        if any(alarm != "safe_move" for alarm in state.alarms):
-            phase, goal, steering = "hold", u, False
-        elif experiment.phase != "done":
-            row = experiment.next_row()
-            phase = experiment.phase
-            if not experiment.commissioned:
-                goal, steering = row, False
-            elif state.known.dynamics is not None:
-                goal, target = goal + row, target + state.known.dynamics.gain @ row
-        if phase == "correct" and state.known.dynamics and pilot.steady_output is not None:
-            gain, moved = state.known.dynamics.gain, u - actuators.nominal
-            target = state.correction.aim(target, pilot.steady_output, gain, moved)
-        if steering and pilot.ready:
-            move, clipped = actuators.guard(pilot.step(y, target, u), u)
-            self._alarm(state, "safe_move", pilot.problem is not None, pilot.problem or "")
-            return phase, move, clipped
-        move = u if phase == "hold" else actuators.toward(goal, u)
-        pilot.idle(y, move, u)
-        self._alarm(state, "safe_move", False, "")
-        return phase, move, False
-
-    def _alarm(self, state: ControllerState, code: str, active: bool, text: str) -> None:
-        if active != (code in state.alarms):
-            state.alarms = (
-                [*state.alarms, code] if active else [c for c in state.alarms if c != code]
-            )
-            text = text if active else f"Cleared: {code.replace('_', ' ')}."
-            self._out.append(Event(code=code, text=text, level="alarm", active=int(active)))

@@ -12,15 +12,14 @@ class ExperimentSettings(Settings, kw_only=True):
     """At most `samples` of excitation in stages of `stage_samples`, to identify the dynamics.
 
     Then `learn_batches` are each made at other settings, so that some are good and some are not.
-    These spread `learn_spread` times as far as the actuators' `excitation`. `probe_samples` is the
-    length of the dither, `probe_size` times the excitation, that re-identifies a changed plant.
+    `probe_samples` is the length of the dither that re-identifies a changed plant, and `probe_size`
+    the most that it may take of the actuators' `excitation`.
     """
 
     samples: Step = 2000
     stage_samples: Annotated[int, Meta(ge=50)] = 1000
     hold: Annotated[int, Meta(ge=1)] = 10
     learn_batches: Step = 50
-    learn_spread: Annotated[float, Meta(gt=0, le=100)] = 1.0
     probe_samples: Step = 800
     probe_size: Annotated[float, Meta(gt=0, le=1)] = 0.5
 
@@ -33,9 +32,13 @@ class SetpointChange(Settings, kw_only=True):
 
 
 class CorrectionSettings(Settings, kw_only=True):
-    """`margin` is how many standard deviations of the next batch's surprise a repair allows for."""
+    """`margin` is how many standard deviations of the next batch's surprise a repair allows for.
+
+    With `mid_course`, a running batch is also mended from the monitor's forecast of it.
+    """
 
     enabled: bool = True
+    mid_course: bool = False
     margin: Annotated[float, Meta(ge=0, le=10)] = 3.0
 
 

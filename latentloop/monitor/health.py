@@ -1,87 +1,147 @@
-"""Each sample's health, and the alarm that follows from it."""
+"""Each sample's health, and the alarms that follow from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta
 
 from latentloop.bus.messages import Health
 from latentloop.bus.service import Settings
 from latentloop.bus.tags import to_tags
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.faults.agreement import Agreement, fit_agreement
 from latentloop.models.faults.alarms import Debouncer
 from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.models.faults.model import FaultModel
-from latentloop.models.faults.stream import FaultStream
+from latentloop.models.faults.screen import SensorScreen
+from latentloop.models.faults.stream import FaultStream, Reading
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
 from latentloop.monitor.identification import Identification, held_inputs
 from latentloop.monitor.tick import Tick
+from latentloop.monitor.trust import Trust
+from latentloop.monitor.valves import ValveWatch
 
 
 class HealthSettings(Settings, kw_only=True):
-    """Normal operation is learnt with each dynamic model or, with none, from the first `after`."""
+    """Normal operation is learnt with each dynamic model or, with none, from the first `after`.
+
+    It is learnt again when a controller's experiment ends, and `after` a change of recipe.
+    An alarm takes `raise_after` samples past a limit, and ends after `clear_after` within it.
+    """
 
     false_alarm_rate: Annotated[float, Meta(gt=0, lt=0.5)] = 0.002
     after: Annotated[int, Meta(ge=50)] = 500
+    raise_after: Annotated[int, Meta(ge=1)] = 8
+    clear_after: Annotated[int, Meta(ge=1)] = 20
 
 
 @dataclass
 class HealthWatch:
     stream: FaultStream | None = None
-    alarm: Debouncer = field(default_factory=Debouncer)
-    dynamics_revision: int = 0
-    next_attempt: int = 0
+    trust: Trust = field(default_factory=Trust)
+    valves: ValveWatch = field(default_factory=ValveWatch)
+    alarm: Debouncer | None = None
     suspect: str = ""
+    dynamics_revision: int = 0
+    commissioning: bool = False
+    # In rows of the history: where normal operation began, and when to learn it.
+    normal_from: int = 0
+    due: int | None = 0
 
     def update(
         self, tick: Tick, settings: HealthSettings, dynamics: Identification, expected: Array | None
     ) -> Health:
-        if dynamics.revision != self.dynamics_revision:
-            self.stream, self.dynamics_revision, self.next_attempt = None, dynamics.revision, 0
-        if self.stream is None:
+        self._follow_plans(tick, settings, dynamics)
+        if self.due is not None:
             self._learn(tick, settings, dynamics)
-        if self.stream is None:
-            return Health()
-        reading = self.stream.update(tick.y, tick.u if expected is None else None, expected)
+        self.valves.update(tick)
+        # Until their effect is known, inputs may rightly take a measurement anywhere.
+        level = expected if expected is not None or len(tick.u) else 0.0
+        estimates = self.trust.update(tick, level if self.stream else None, not self.commissioning)
+        health, names = Health(), tick.unit.measurement_names
+        if estimates:
+            tick.replace(estimates)
+            health.distrusted = {names[sensor]: 1 for sensor in estimates}
+            health.estimate = {names[k]: value for k, value in estimates.items() if value == value}
+        if self.stream is not None:
+            reading = self.stream.update(tick.y, tick.u if expected is None else None, expected)
+            self._report(tick, settings, reading, health)
+        if faulty := [names[sensor] for sensor in self.trust.alarms] + self.valves.stuck:
+            health.state, health.alarm, health.suspect = "alarm", 1, faulty[0]
+            health.distrusted |= dict.fromkeys(faulty, 1)
+        return health
+
+    def _report(self, tick: Tick, settings: HealthSettings, found: Reading, health: Health) -> None:
         names = tick.unit.measurement_names
-        change = self.alarm.update(reading.alarm)
+        self.alarm = alarm = self.alarm or Debouncer(settings.raise_after, settings.clear_after)
+        change = alarm.update(found.alarm and not self.commissioning)
         if change == "raised":
-            self.suspect = names[reading.blamed]
-        if change:
+            self.suspect = names[found.blamed]
             text = f"The measurements are abnormal, {self.suspect} most of all."
-            text = text if self.alarm.active else "The measurements are normal again."
-            tick.event("abnormal", text, "alarm", self.alarm.active, self.suspect)
-        return Health(
-            state="alarm" if self.alarm.active else "normal",
-            alarm=int(self.alarm.active),
-            index=float(reading.index),
-            t2=reading.t2,
-            t2_limit=float(reading.t2_limit),
-            spe=reading.spe,
-            spe_limit=float(reading.spe_limit),
-            suspect=self.suspect if self.alarm.active else "",
-            contribution=to_tags(names, reading.contributions) if reading.alarm else {},
-        )
+            tick.event("abnormal", text, "alarm", True, self.suspect)
+        elif change:
+            tick.event("abnormal", "The measurements are normal.", "alarm", False, self.suspect)
+        health.state = "alarm" if alarm.active else "learning" if self.commissioning else "normal"
+        health.alarm = int(alarm.active)
+        health.suspect = self.suspect if alarm.active else ""
+        health.index, health.t2, health.spe = float(found.index), found.t2, found.spe
+        health.t2_limit, health.spe_limit = float(found.t2_limit), float(found.spe_limit)
+        if found.alarm:
+            health.contribution = to_tags(names, found.contributions)
+
+    def _follow_plans(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
+        now = tick.history.count
+        if dynamics.revision != self.dynamics_revision:
+            self.dynamics_revision = dynamics.revision
+            self._forget(tick, max(now - dynamics.experiment_rows, 0), now)
+        if tick.recipe_changed and self.dynamics_revision + bool(self.stream):
+            self._forget(tick, now + settings.after // 5, now + settings.after)
+        # A probe of a running plant also ends in `identify`, and a hold may come at any time.
+        if tick.phase not in ("identify", "hold"):
+            was, self.commissioning = self.commissioning, tick.phase in ("excite", "learn")
+            if was and not self.commissioning and dynamics.run:
+                self._forget(tick, 0, now)
+
+    def _forget(self, tick: Tick, normal_from: int, due: int) -> None:
+        if self.alarm and self.alarm.active:
+            text = "Normal operation is being learnt again."
+            tick.event("abnormal", text, "alarm", False, self.suspect)
+        self.stream, self.alarm, self.normal_from, self.due = None, None, normal_from, due
 
     def _learn(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
-        due = self.next_attempt if dynamics.run else max(self.next_attempt, settings.after)
-        if tick.history.count < due or not len(tick.y):
+        now = tick.history.count
+        early = dynamics.run is None and (now < settings.after or self.commissioning)
+        if early or now < (self.due or 0) or not len(tick.y):
             return
 
-        def prepare() -> Callable[[], FaultModel]:
-            inputs, outputs = tick.recent()
-            rate = settings.false_alarm_rate
-            if dynamics.run is None:
-                return lambda: fit_fault_model(outputs, rate, inputs if inputs.size else None)
-            model = dynamics.run.model
-            inputs = held_inputs(inputs, model.u0)
-            run = ModelRun.at_rest(model, inputs[0])
-            return lambda: fit_fault_model(outputs, rate, expected=run.follow(inputs))
+        def prepare() -> Callable[[], tuple[FaultModel, Agreement]]:
+            rows, model = tick.recent(), dynamics.run and dynamics.run.model
+            count = now - self.normal_from
+            return lambda: _fit(*rows, count, model, settings.false_alarm_rate)
 
         try:
-            if model := tick.jobs.poll(f"health {dynamics.revision}", prepare):
-                self.stream = FaultStream(model)
+            fitted = tick.jobs.poll(f"health {dynamics.revision} {self.normal_from}", prepare)
         except ValueError as error:
-            self.next_attempt = tick.history.count + settings.after
+            self.due = now + settings.after
             tick.event("health_unknown", f"Normal operation cannot be learnt: {error}", "warning")
+            return
+        if fitted:
+            self.stream, self.due = FaultStream(fitted[0]), None
+            self.trust.use(SensorScreen.start(fitted[1]))
+
+
+def _fit(
+    inputs: Array, outputs: Array, count: int, dynamics: DynamicModel | None, rate: float
+) -> tuple[FaultModel, Agreement]:
+    """Learn from the last `count` rows. Those before them only bring the dynamics up to speed."""
+    outputs, moves, expected = outputs[-count:], inputs[-count:] if inputs.size else None, None
+    if dynamics is not None:
+        inputs = held_inputs(inputs, dynamics.u0)
+        moves, expected = None, ModelRun.at_rest(dynamics, inputs[0]).follow(inputs)[-count:]
+    model = fit_fault_model(outputs, rate, moves, expected)
+    # The screen finds the sensors that stop, and keeps them from the fault model.
+    agreement = fit_agreement(outputs, expected, model.stale_limits)
+    return replace(model, stale_limits=np.zeros(outputs.shape[1])), agreement

@@ -5,15 +5,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from latentloop.bus.messages import Batch, Command, Lab, Message, Model, Phase, Role, Sample, Unit
+from latentloop.bus.messages import (
+    Batch,
+    Command,
+    Event,
+    Health,
+    Lab,
+    Message,
+    Model,
+    Phase,
+    Role,
+    Sample,
+    Tags,
+    Unit,
+)
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.models.history import History
-from latentloop.models.plain import to_plain
+from latentloop.models.plain import Array, to_plain
 from latentloop.monitor.health import HealthWatch
 from latentloop.monitor.identification import Identification
 from latentloop.monitor.jobs import BackgroundJobs, InlineJobs, Jobs
+from latentloop.monitor.outlook import Outlook
 from latentloop.monitor.quality import Quality
 from latentloop.monitor.settings import MonitorSettings
+from latentloop.monitor.soft_sensors import SoftSensor
 from latentloop.monitor.tick import Tick
 
 
@@ -26,9 +41,13 @@ class MonitorState:
     dynamics: Identification = field(default_factory=Identification)
     health: HealthWatch = field(default_factory=HealthWatch)
     quality: Quality = field(default_factory=Quality)
+    outlook: Outlook | None = None
+    soft_sensors: dict[str, SoftSensor] = field(default_factory=dict)
     step: int = -1
     phase: Phase | None = None
+    commanded: Tags = field(default_factory=dict)
     recipe: str = ""
+    recipe_changed: bool = False
     batches: list[Batch] = field(default_factory=list)
     grades: list[Lab] = field(default_factory=list)
     published: tuple[int, int] = (0, 0)
@@ -53,18 +72,21 @@ class Monitor:
         state = self.state
         if state is None:
             if isinstance(message, Unit):
+                self.settings.check(message)
                 history = History(self.settings.window)
                 self.resume(MonitorState(message, history, quality=self._first_quality))
         elif isinstance(message, Sample):
             if message.step > state.step:
                 return self._answer(state, message)
         elif isinstance(message, Command):
-            state.phase = message.phase
+            state.phase, state.commanded = message.phase, message.u
         elif isinstance(message, Batch):
             state.batches.append(message)
             state.recipe = message.recipe
         elif isinstance(message, Lab):
             state.grades.append(message)
+        elif isinstance(message, Event) and message.code == "recipe_change":
+            state.recipe_changed = True
         return ()
 
     def _answer(self, state: MonitorState, sample: Sample) -> list[Message]:
@@ -72,6 +94,10 @@ class Monitor:
         expected = state.dynamics.update(tick, self.settings.dynamics)
         health = state.health.update(tick, self.settings.health, state.dynamics, expected)
         state.quality.update(tick, self.settings.quality)
+        if self.settings.soft_sensors:
+            self._estimate(state, tick, expected, health)
+        if state.quality.models:
+            self._forecast(state, tick, expected, health)
         revisions = state.dynamics.revision, state.quality.revision
         # The model goes first, so that whoever reads a verdict has the model that gave it.
         messages = [] if revisions == state.published else [self._model(state)]
@@ -80,6 +106,29 @@ class Monitor:
         for message in messages:
             message.step = sample.step
         return messages
+
+    def _estimate(
+        self, state: MonitorState, tick: Tick, expected: Array | None, health: Health
+    ) -> None:
+        revision = state.dynamics.revision
+        for wanted in self.settings.soft_sensors:
+            sensor = state.soft_sensors.get(wanted.target)
+            if sensor is None or sensor.dynamics_revision != revision:
+                sensor = SoftSensor(wanted.positions(state.unit), revision)
+                state.soft_sensors[wanted.target] = sensor
+            sensor.update(tick, wanted, expected, health)
+
+    def _forecast(
+        self, state: MonitorState, tick: Tick, expected: Array | None, health: Health
+    ) -> None:
+        run, revision = state.dynamics.run, state.dynamics.revision
+        if state.outlook and state.outlook.dynamics_revision != revision:
+            state.outlook = None
+        if run is not None and expected is not None:
+            if state.outlook is None and tick.batches:
+                state.outlook = Outlook.of(tick, revision)
+            if state.outlook is not None:
+                state.outlook.update(tick, run, expected, state.quality.models.values(), health)
 
     def _begin(self, state: MonitorState, sample: Sample) -> Tick:
         u, y = to_array(sample.u, self._inputs), to_array(sample.y, self._outputs)
@@ -90,6 +139,8 @@ class Monitor:
             state.history.add(np.full(len(row), np.nan))
         state.history.add(row)
         batches, grades = state.batches, state.grades
+        recipe_changed, state.recipe_changed = state.recipe_changed, False
+        commanded, state.commanded = state.commanded, {}
         state.step, state.batches, state.grades = sample.step, [], []
         return Tick(
             unit=state.unit,
@@ -102,6 +153,8 @@ class Monitor:
             batches=batches,
             grades=grades,
             recipe=state.recipe,
+            recipe_changed=recipe_changed,
+            commanded=commanded,
         )
 
     def _model(self, state: MonitorState) -> Message:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from latentloop.bus.messages import Batch, Event, Lab, Message, Phase, Unit
+import numpy as np
+
+from latentloop.bus.messages import Batch, Event, Lab, Message, Phase, Tags, Unit
 from latentloop.models.history import History
 from latentloop.models.plain import Array
 from latentloop.monitor.jobs import Jobs
@@ -13,7 +15,9 @@ from latentloop.monitor.jobs import Jobs
 class Tick:
     """`u` acted up to the measurement `y`; each row of `history` is such a `u` and then its `y`.
 
-    `batches` and `grades` arrived with this sample. `phase` is the controller's, if one commands.
+    `batches` and `grades` arrived with this sample. `phase` is the controller's, if one commands,
+    and `commanded` what it last asked for. Once health has seen the tick, `y` has an estimate or
+    NaN for each distrusted sensor, and `batches` lack the features that such a sensor gave.
     """
 
     unit: Unit
@@ -26,12 +30,21 @@ class Tick:
     batches: list[Batch]
     grades: list[Lab]
     recipe: str
+    recipe_changed: bool = False
+    commanded: Tags = field(default_factory=dict)
     messages: list[Message] = field(default_factory=list)
 
     def recent(self, rows: int | None = None) -> tuple[Array, Array]:
         """Copies of the latest inputs and measurements."""
         both = self.history.last(rows)
         return both[:, : len(self.u)], both[:, len(self.u) :]
+
+    def replace(self, estimates: dict[int, float]) -> None:
+        """Put estimates in place of readings, which no later fit is to learn from."""
+        sensors, history = np.array(list(estimates)), self.history
+        self.y = self.y.copy()
+        self.y[sensors] = list(estimates.values())
+        history.ring[(history.count - 1) % history.capacity, len(self.u) + sensors] = np.nan
 
     def event(
         self,

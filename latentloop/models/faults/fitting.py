@@ -45,7 +45,7 @@ def fit_fault_model(
     size = np.where(mean == 0, 1, np.abs(mean))
     scale = np.where(spread > 1e-12 * size, spread, size)
     scaled = (raw - mean) / scale
-    rows = _interpolate(scaled)
+    rows = interpolate(scaled)
 
     structure = choose_structure(rows, count, lags)
     folds = blocks(structure.lags, len(rows))
@@ -122,7 +122,7 @@ def _glitches(values: Array) -> Array:
     return (values < low - 2 * span) | (values > high + 2 * span)
 
 
-def _interpolate(rows: Array) -> Array:
+def interpolate(rows: Array) -> Array:
     filled = np.array(rows, order="C")
     for column in np.flatnonzero(np.isnan(rows).any(axis=0)):
         seen = np.flatnonzero(~np.isnan(rows[:, column]))

@@ -1,0 +1,104 @@
+"""Mends the running batch from the monitor's forecast of it.
+
+The identified dynamics say how much a move made now can still change the batch's features. The
+class models then give the least such move that makes the batch good.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
+from latentloop.bus.tags import to_array, to_tags
+from latentloop.controller.actuators import Actuators
+from latentloop.controller.correction import _freedom as freedom_of
+from latentloop.controller.correction import _negligible as negligible
+from latentloop.controller.knowledge import Knowledge
+from latentloop.models.classes.repair import Repair, repair, step_back
+from latentloop.models.plain import Array
+
+# In the class model's spreads: the margin that a batch must lack, and the one that it is given.
+ACT_BELOW, AIM_FOR = 0.6, 1.0
+# In shares of a batch: the last moment to decide, and how long a move outlives its own batch.
+LAST_DECISION, CARRIED_OVER = 0.7, 0.2
+LONGEST_MOVE = 2.0  # excitations
+
+
+@dataclass
+class MidCourse:
+    goal: Array | None = None  # the inputs, while a correction lasts
+    batch: int = 0
+    began_after: int | None = None
+    decided: bool = False  # for this batch
+    forecast: Tags = field(default_factory=dict)
+
+    def batch_ended(self, batch: Batch) -> None:
+        self.batch, self.began_after, self.decided = batch.batch + 1, batch.step, False
+
+    def respond(
+        self,
+        health: Health,
+        u: Array,
+        planned: Array,
+        unit: Unit,
+        known: Knowledge,
+        actuators: Actuators,
+        caution: float,
+    ) -> Setpoint | None:
+        """Set or drop `goal`. The plant is at `u`, and would otherwise go to `planned`."""
+        if self.began_after is None or known.dynamics is None:
+            return None
+        done, length = health.step - self.began_after, unit.batch_samples
+        if health.forecast is None:
+            overdue = not self.decided and done > max(CARRIED_OVER * length, 1)
+            if overdue or (self.decided and not health.expected) or done >= length:
+                self.goal = None
+            return None
+        if health.expected == self.forecast or not 0 < done <= LAST_DECISION * length:
+            return None
+        self.forecast, self.decided = health.expected, True
+        expected = to_array(health.expected, unit.feature_names)
+        directions = known.feature_map @ self._reach(known, length)[length - done]
+        x = expected + directions @ (planned - u)
+        margin = min((m.response(x) - m.threshold) / m.response_sd for m in known.classes)
+        if not margin < (ACT_BELOW if self.goal is None else AIM_FOR) + caution:
+            self.goal = None
+            return None
+        found = _mend(x, directions, planned, known, actuators, AIM_FOR + caution)
+        goal = planned + found.move
+        if negligible(goal - (planned if self.goal is None else self.goal), actuators):
+            return None
+        self.goal = goal
+        return Setpoint(
+            cause="forecast",
+            reason=f"the running batch has a {health.forecast:.0%} chance of being good",
+            batch=self.batch,
+            feasible=int(found.feasible),
+            u=to_tags(actuators.names, goal),
+            x=to_tags(unit.feature_names, found.x),
+            change=to_tags(unit.feature_names, found.x - expected),
+        )
+
+    def _reach(self, known: Knowledge, length: int) -> Array:
+        """By the samples that are left: a unit move's effect on the batch's mean measurements."""
+        assert known.dynamics is not None
+        if known.dynamics_revision not in self._reaches:
+            self._reaches.clear()
+            steps = known.dynamics.step_response(length + 1)
+            self._reaches[known.dynamics_revision] = steps.cumsum(axis=0) / length
+        return self._reaches[known.dynamics_revision]
+
+    @cached_property
+    def _reaches(self) -> dict[int, Array]:
+        return {}
+
+
+def _mend(
+    x: Array, directions: Array, start: Array, known: Knowledge, actuators: Actuators, margin: float
+) -> Repair:
+    freedom, longest = freedom_of(actuators, start, directions), LONGEST_MOVE * actuators.excitation
+    found = repair(known.classes, x, margin=margin, **freedom)
+    if found.feasible and (np.abs(found.move) <= longest).all():
+        return found
+    return step_back(known.classes, x, margin=margin, max_step=longest, **freedom)

@@ -1,0 +1,111 @@
+"""Which sensors cannot be trusted, what to use in their place, and which batches they spoil."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from msgspec.structs import replace
+
+from latentloop.bus.messages import Batch, Request
+from latentloop.bus.tags import to_array
+from latentloop.models.faults.screen import SensorScreen
+from latentloop.models.history import History
+from latentloop.models.plain import Array
+from latentloop.monitor.arbiter import SETTLED, Arbiter, Case
+from latentloop.monitor.tick import Tick
+
+LONGEST_BATCH = 10_000
+_SYMPTOMS = {
+    "missing": "gives no readings",
+    "frozen": "is frozen",
+    "spiking": "gives spikes",
+    "shifted": "has shifted, and no other measurement has",
+}
+
+
+@dataclass
+class Trust:
+    screen: SensorScreen | None = None
+    arbiter: Arbiter = field(default_factory=Arbiter)
+    alarms: dict[int, str] = field(default_factory=dict)  # the symptom, by sensor
+    # By sensor, for its latest distrusted samples: the step, and the estimate less the reading.
+    spoilt: dict[int, History] = field(default_factory=dict)
+
+    def use(self, screen: SensorScreen) -> None:
+        """A new model of normal operation forgives no sensor."""
+        if old := self.screen:
+            screen.doubts, screen.row, screen.irregular = old.doubts, old.row, True
+            screen.last, screen.jitter, screen.stale_rows = old.last, old.jitter, old.stale_rows
+            for sensor in old.doubts:
+                screen.level[sensor] = old.level[sensor] * old.model.scale[sensor]
+                screen.level[sensor] /= screen.model.scale[sensor]
+                screen.model.stale_limits[sensor] = old.model.stale_limits[sensor]
+        self.screen = screen
+
+    def update(self, tick: Tick, expected: Array | float | None, learnt: bool) -> dict[int, float]:
+        """Returns an estimate for each sensor that is distrusted, and blanks their batches."""
+        estimates: dict[int, float] = {}
+        if (screen := self.screen) is not None:
+            screen.update(tick.y, expected, self.arbiter.ready, shifts=learnt)
+            if screen.doubts or screen.withheld:
+                estimates = self._estimate(tick, screen, expected)
+        if tick.batches:
+            tick.batches = [self._screened(tick, batch) for batch in tick.batches]
+        for grade in tick.grades:
+            self.arbiter.hear(grade)
+        if self.alarms or (screen and screen.doubts):
+            self._announce(tick)
+        return estimates
+
+    def _estimate(
+        self, tick: Tick, screen: SensorScreen, expected: Array | float | None
+    ) -> dict[int, float]:
+        blind = expected is None or len(screen.doubts) == len(tick.y)
+        values = screen.estimate(np.nan if blind or expected is None else expected)
+        for sensor in screen.distrusted:
+            rows = min(tick.unit.batch_samples or LONGEST_BATCH, LONGEST_BATCH)
+            spoilt = self.spoilt.setdefault(sensor, History(2 * rows if tick.unit.features else 1))
+            spoilt.add(np.array([tick.step, values[sensor] - tick.y[sensor]]))
+        return {sensor: float(values[sensor]) for sensor in screen.distrusted}
+
+    def _screened(self, tick: Tick, batch: Batch) -> Batch:
+        unit, length = tick.unit, batch.step - batch.first_step + 1
+        case, blanks = Case(to_array(batch.x, unit.feature_names), sound=True), {}
+        for sensor, spoilt in self.spoilt.items():
+            steps, changes = spoilt.last().T
+            changes = changes[(batch.first_step <= steps) & (steps <= batch.step)]
+            means = [tag.mean_of == unit.measurements[sensor].name for tag in unit.features]
+            if not (len(changes) and any(means)):
+                continue
+            case.sound = False
+            blanks |= {tag.name: None for tag, of in zip(unit.features, means, strict=True) if of}
+            if self.screen and sensor in self.arbiter.odds and 2 * len(changes) > length:
+                model = self.screen.model
+                doubt = model.split((sensor,)).own_sd[sensor] * model.scale[sensor]
+                change = np.nansum(changes) / length
+                case.changes[sensor] = change * np.array(means), doubt * np.array(means)
+        self.arbiter.open(batch.batch, case)
+        if any(self.arbiter.odds[sensor] > -SETTLED for sensor in case.changes):
+            tick.messages.append(Request(batch=batch.batch))
+        return batch if case.sound else replace(batch, x=batch.x | blanks)
+
+    def _announce(self, tick: Tick) -> None:
+        doubts, odds = self.screen.doubts if self.screen else {}, self.arbiter.odds
+        for sensor in sorted(self.alarms.keys() | doubts.keys()):
+            name, doubt = tick.unit.measurements[sensor].name, doubts.get(sensor)
+            if doubt is None or odds.get(sensor, 0) >= SETTLED:
+                why = "" if doubt is None else ": the lab shows that its shift is real"
+                if doubt and self.screen:
+                    self.screen.accept(sensor)
+                tick.event("sensor_fault", f"{name} is trusted again{why}.", "alarm", False, name)
+                self.alarms.pop(sensor, None)
+                odds.pop(sensor, None)
+            elif sensor not in self.alarms:
+                self.alarms[sensor] = doubt.symptom
+                if doubt.symptom == "shifted":
+                    odds[sensor] = 0.0
+                text = f"{name} {_SYMPTOMS[doubt.symptom]}, so it is not trusted."
+                tick.event("sensor_fault", text, "alarm", True, name)
+            elif odds.get(sensor, 0) <= -SETTLED and not doubt.proven:
+                doubt.proven = True
+                text = f"The lab contradicts {name}, so its sensor needs repair."
+                tick.event("sensor_fault_confirmed", text, "warning", True, name)
