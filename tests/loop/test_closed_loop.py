@@ -1,0 +1,133 @@
+"""The whole loop, judged by the simulator's ground truth."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from functools import cache
+
+import pandas as pd
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from latentloop.bus.client import BrokerAddress, MqttClient
+from latentloop.scenarios.runner import prepare, run
+from latentloop.simulator.settings import Upset
+from tests.brokers import free_port, is_listening, program, wait_until
+
+KINDS = {"unit", "sample", "batch", "lab", "health", "model", "verdict", "setpoint", "command"}
+KINDS |= {"event", "status"}
+
+bundled = cache(run)
+
+
+def changed(name, samples=None, upsets=None, **correction):
+    scenario = prepare(name)
+    settings = replace(scenario.controller.correction, **correction)
+    return replace(
+        scenario,
+        samples=samples or scenario.samples,
+        score_from=scenario.plant.first_disturbance,
+        plant=replace(scenario.plant, upsets=scenario.plant.upsets if upsets is None else upsets),
+        controller=replace(scenario.controller, correction=settings),
+    )
+
+
+def short_wine():
+    scenario = changed("wine", 1900, [Upset(name="oxidation", at=1600, size=1.5)])
+    experiment = replace(scenario.controller.experiment, samples=300, learn_batches=55)
+    controller = replace(scenario.controller, experiment=experiment)
+    return replace(scenario, score_from=None, controller=controller)
+
+
+@pytest.mark.parametrize("name", ["column", "pellets", "wine"])
+def test_an_upset_is_flagged_and_corrected_within_the_limits(name):
+    result = bundled(name)
+    scored = result.batches[result.batches["scored"] == 1]
+    assert (scored["on_spec_uncorrected"] == 0).mean() >= 0.4
+    assert (scored["on_spec"] == 0).sum() <= (scored["on_spec_uncorrected"] == 0).sum() / 5
+    assert (scored["verdict"] != "good").any()
+    assert any(each.y and each.step > scored["first_step"].min() for each in result.setpoints)
+    for actuator in result.unit.actuators:
+        u = result.samples[f"u_{actuator.name}"]
+        assert u.between(actuator.low, actuator.high).all()
+        assert u.diff().abs().max() <= actuator.max_move * (1 + 1e-12)
+
+
+def test_the_blend_fractions_always_sum_to_one():
+    total = bundled("wine").samples.filter(regex="^u_").sum(axis=1)
+    assert total.to_numpy() == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["column", "pellets"])
+def test_with_correction_off_the_batches_stay_off_spec_as_the_uncorrected_figure_says(name):
+    left_alone = run(changed(name, enabled=False))
+    assert not left_alone.setpoints
+    assert left_alone.metrics["off_spec_rate"] == bundled(name).metrics["off_spec_rate_uncorrected"]
+    assert left_alone.metrics["off_spec_rate"] >= 0.4
+    assert left_alone.metrics["flagged_rate"] >= 0.8
+
+
+def test_a_correction_relaxes_when_the_upset_ends():
+    result = run(changed("column", upsets=[Upset(name="feed", at=4000, until=4500)]))
+    assert result.setpoints[-1].cause == "relax"
+    assert result.setpoints[-1].step > 4500
+    assert not result.samples.filter(regex="^u_").iloc[-1].any()
+    assert result.batches["on_spec"].iloc[-15:].all()
+
+
+def test_an_upset_of_a_kind_that_training_never_saw_raises_an_alarm_and_is_corrected():
+    result = run(changed("pellets", upsets=[Upset(name="low_TGA", at=3600, size=3)]))
+    unknown = result.batches[(result.batches["verdict"] == "unknown") & result.batches["scored"]]
+    assert "step_back" in set(unknown["correction"])
+    assert "repair" not in set(unknown["correction"])
+    assert any(e.code == "unknown_batch" and e.step > 3600 and e.active for e in result.events)
+    assert result.metrics["off_spec_rate"] <= result.metrics["off_spec_rate_uncorrected"] / 5
+    assert (result.batches["verdict"].iloc[-20:] != "unknown").mean() >= 0.8
+
+
+def test_every_bus_gives_the_same_metrics_and_any_subscriber_sees_every_kind(mosquitto, tmp_path):
+    heard = tmp_path / "heard.txt"
+    listen = [program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(mosquitto.port), "-d", "-v"]
+    with (
+        heard.open("w") as file,
+        subprocess.Popen([*listen, "-t", "latentloop/#"], stdout=file) as sub,
+    ):
+        try:
+            in_memory = run(short_wine())
+            assert run(short_wine(), mosquitto.url).metrics == in_memory.metrics
+        finally:
+            sub.terminate()
+    assert in_memory.metrics["corrections"] > 0
+    lines = [line.split(" ", 1) for line in heard.read_text().splitlines()[:-1]]
+    payloads = {topic: text for topic, text in lines if topic.startswith("latentloop/wine/")}
+    assert {json.loads(text)["kind"] for text in payloads.values()} >= KINDS
+
+
+def test_the_embedded_broker_gives_the_same_tables_as_memory():
+    embedded, in_memory = run(short_wine(), "embedded"), run(short_wine())
+    assert embedded.metrics == in_memory.metrics
+    pd.testing.assert_frame_equal(embedded.samples, in_memory.samples, check_exact=True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a child cannot be sent Ctrl-C on Windows")
+def test_ctrl_c_keeps_the_results_and_leaves_no_process_or_port(tmp_path):
+    port = free_port()
+    command = [sys.executable, "-m", "latentloop", "run", "wine", "--out", tmp_path]
+    with subprocess.Popen([*command, "--port", str(port)], stderr=subprocess.PIPE) as process:
+        wait_until(lambda: is_listening(port))
+        with MqttClient(BrokerAddress("127.0.0.1", port)) as client:
+            client.subscribe("latentloop/wine/batch")
+            wait_until(lambda: client.poll(0.1))
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]
+    assert (process.returncode, b"Traceback" in errors) == (130, False)
+    assert not is_listening(port)
+    assert not any(child.is_running() for child in children)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["passed"], summary["problem"]) == (False, "it was interrupted")
+    assert 20 <= len(pd.read_csv(tmp_path / "samples.csv")) < prepare("wine").samples
+    assert (tmp_path / "report.html").stat().st_size
