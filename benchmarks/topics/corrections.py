@@ -88,7 +88,7 @@ def run_to_run(scenario: Scenario, seed: int, weight: float, reach: float, offse
 def best_run_to_run(scenario: Scenario, offsets: list[float]) -> float:
     return 100 * min(
         np.mean([run_to_run(scenario, seed, *tuning) for seed in SEEDS])
-        for tuning in product([0.3, 0.6, 0.9], [0.7, 0.9], offsets)
+        for tuning in product([0.3, 0.6, 0.9], [0.9, 1.1, 1.3], offsets)
     )
 
 
