@@ -1,12 +1,15 @@
 """Drives plants under a progress bar, and shows how a run went."""
 
 import signal
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
+import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from latentloop.bus.clock import Clock
 from latentloop.bus.mqtt import MqttBus
@@ -18,6 +21,15 @@ INTERRUPTED_STATUS = 130
 REFRESH_SECONDS = 0.2
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def drive_with_progress(
@@ -36,14 +48,10 @@ def drive_with_progress(
             due = time.monotonic() + REFRESH_SECONDS
             bar.update(task, completed=clocks[0].plant.step, description=describe(), refresh=True)
 
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with Progress(*columns, console=console, auto_refresh=False) as bar:
-            task = bar.add_task(describe(), total=total)
-            problem = drive(bus, clocks, show)
-            bar.update(task, completed=clocks[0].plant.step)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with terminate_as_interrupt(), Progress(*columns, console=console, auto_refresh=False) as bar:
+        task = bar.add_task(describe(), total=total)
+        problem = drive(bus, clocks, show)
+        bar.update(task, completed=clocks[0].plant.step)
     if isinstance(bus, MqttBus) and bus.malformed:
         console.print(f"Ignored {bus.malformed} malformed messages.")
     return problem
@@ -57,6 +65,20 @@ def print_summary(result: Result) -> None:
         value = "none" if measured is None else f"{measured:.4g}"
         style = None if all(check.passed for check in checks) else "bold red"
         table.add_row(name, value, expected, style=style)
-    out = Console(markup=False, highlight=False, emoji=False)
+    out = _standard_output()
     out.print(f"{result.scenario.name}, seed {result.scenario.seed}. {result.outcome}\n")
     out.print(table)
+
+
+def print_frame(frame: pd.DataFrame) -> None:
+    """A table of text."""
+    table = Table(*(Column(name, overflow="fold") for name in frame), box=None, pad_edge=False)
+    for row in frame.itertuples(index=False):
+        table.add_row(*row)
+    _standard_output().print(table)
+
+
+def _standard_output() -> Console:
+    """Into a file or a pipe, rows are not wrapped."""
+    width = None if sys.stdout.isatty() else 1000
+    return Console(markup=False, highlight=False, emoji=False, width=width)

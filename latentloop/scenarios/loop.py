@@ -12,9 +12,9 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.pilot import LawFactory
 from latentloop.controller.service import Controller
 from latentloop.monitor.service import Monitor
-from latentloop.scenarios.metrics import Record
+from latentloop.scenarios.metrics import CONTROLLED_PHASES, Record
 from latentloop.scenarios.recorder import Recorder
-from latentloop.scenarios.result import Result
+from latentloop.scenarios.result import UNUSED, Result
 from latentloop.scenarios.schema import Scenario
 from latentloop.scenarios.tables import batch_table, sample_table, with_truth
 from latentloop.simulator.batches import BatchTruth
@@ -38,6 +38,7 @@ class Loop:
         self.run_id = uuid4().hex[:12]
         self._speed = speed
         self._plant = plant
+        self._own_controller = controller is not None
         self._truth = Truth()
         self.simulator = self._simulator(self._truth)
         scenario.controller.check(self.simulator.unit)
@@ -65,6 +66,8 @@ class Loop:
             batch_table(heard), self._truth.batches, self._uncorrected(samples), self._score_from()
         )
         record = Record(unit, samples, batches, heard.events)
+        if self._own_controller and not problem and not self._steered():
+            problem = UNUSED
         return Result(
             scenario=self.scenario,
             unit=unit,
@@ -102,9 +105,13 @@ class Loop:
         first = self.scenario.plant.first_disturbance
         return next(running, self.scenario.samples) if first is None else first
 
+    def _steered(self) -> list[int]:
+        """The samples at which the control law took over."""
+        return [step for step, phase in self.recorder.phases.items() if phase in CONTROLLED_PHASES]
+
     def _uncorrected(self, samples: pd.DataFrame) -> list[BatchTruth]:
         """The batches of a twin plant whose inputs go back to nominal where control began."""
-        steered = [step for step, p in self.recorder.phases.items() if p in ("correct", "track")]
+        steered = self._steered()
         if not steered or not self._truth.batches:
             return self._truth.batches
         truth = Truth()

@@ -47,7 +47,7 @@ METRICS = {
 MORE_IS_BETTER = {"flagged_rate"}
 NEITHER_WAY = {"batches_scored", "off_spec_rate_uncorrected", "corrections", "events"}
 RECOVERED_RUN = 5
-_CONTROLLED_PHASES = ["track", "correct"]
+CONTROLLED_PHASES = ["track", "correct"]
 
 
 class Query(Settings, kw_only=True):
@@ -151,7 +151,7 @@ class Record:
         metrics = {"limit_violations": self.samples["clipped"].to_numpy()[inside].sum()}
         names = [name for name in self.unit.actuator_names if query.signal in (None, name)]
         # The move that is decided at one sample shows in the next row.
-        decided = (inside & self.samples["phase"].isin(_CONTROLLED_PHASES).to_numpy())[:-1]
+        decided = (inside & self.samples["phase"].isin(CONTROLLED_PHASES).to_numpy())[:-1]
         if decided.any():
             moves = np.diff(self._columns("u_", names), axis=0)[decided]
             metrics["control_effort"] = np.nansum(np.abs(moves))

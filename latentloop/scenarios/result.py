@@ -16,6 +16,7 @@ from latentloop.scenarios.metrics import Query, Record
 from latentloop.scenarios.schema import Scenario
 from latentloop.simulator.plant import Limit
 
+UNUSED = "the controller was never asked for a move, since no setpoint or correction came"
 _EVENT_COLUMNS = ["step", "source", "code", "level", "active", "tag", "text"]
 
 
@@ -44,6 +45,8 @@ class Result:
     @property
     def outcome(self) -> str:
         failed = sum(not check.passed for check in self.checks)
+        if self.problem == UNUSED:
+            return f"Finished, but {UNUSED}."
         if self.problem:
             return f"Stopped at sample {max(len(self.samples) - 1, 0)}: {self.problem}."
         if not self.checks:

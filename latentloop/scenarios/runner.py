@@ -1,51 +1,80 @@
 """Runs scenarios to their end, or as far as they get."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from latentloop.bus.clock import Clock
 from latentloop.bus.connect import open_bus
 from latentloop.bus.service import Bus
-from latentloop.controller.pilot import LawError, LawFactory
+from latentloop.controller.pilot import LawError
 from latentloop.scenarios.loop import Loop
+from latentloop.scenarios.own.controllers import open_controller
+from latentloop.scenarios.own.link import LinkError
+from latentloop.scenarios.own.parts import DEFAULT_PATIENCE, place
+from latentloop.scenarios.own.plants import PlantError, open_plant
 from latentloop.scenarios.result import Result
 from latentloop.scenarios.schema import Scenario, load_scenario
-from latentloop.simulator.plants.catalogue import PlantFactory, build_plant
 
 INTERRUPTED = "it was interrupted"
+
+_thread_pools = cache(ThreadpoolController)  # finding them takes as long as a short run
 
 
 def run(
     scenario: Scenario | str | Path,
     broker: str = "memory",
     seed: int | None = None,
-    controller: LawFactory | None = None,
-    plant: PlantFactory = build_plant,
+    controller: Any = None,
+    plant: Any = None,
     speed: float | None = None,
+    changes: Mapping[str, Any] | None = None,
+    patience: float = DEFAULT_PATIENCE,
 ) -> Result:
-    """Run a scenario, a bundled name or a file. `broker` is `memory`, `embedded` or a URL."""
-    loop = Loop(prepare(scenario, seed), speed, controller, plant)
-    with open_bus(broker) as bus:
+    """Run a scenario, a bundled name or a file. `broker` is `memory`, `embedded` or a URL.
+
+    `controller` and `plant` are each a factory, a python-control system, or text as the command
+    line takes it. `changes` sets keys, as in `{"plant.noise": 2}`. `patience` is how many seconds
+    an external process has for each answer.
+    """
+    scenario = prepare(scenario, seed, changes)
+    with open_loop(scenario, speed, controller, plant, patience) as loop, open_bus(broker) as bus:
         problem = drive(bus, [loop.attach(bus)])
-    if problem == INTERRUPTED:
-        raise KeyboardInterrupt
-    return loop.result(problem)
+        if problem == INTERRUPTED:
+            raise KeyboardInterrupt
+        return loop.result(problem)
 
 
-def prepare(scenario: Scenario | str | Path, seed: int | None = None) -> Scenario:
-    scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+def prepare(
+    scenario: Scenario | str | Path,
+    seed: int | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> Scenario:
     if seed is not None and seed < 0:
         raise ValueError(f"the seed must not be negative: {seed}")
+    scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+    scenario = scenario.changed(changes) if changes else scenario
     return scenario if seed is None else replace(scenario, seed=seed)
+
+
+@contextmanager
+def open_loop(
+    scenario: Scenario, speed: float | None, controller: Any, plant: Any, patience: float
+) -> Iterator[Loop]:
+    """A loop with the user's own controller and plant, whose processes end with it."""
+    with open_controller(controller, patience) as law, open_plant(plant, patience) as physics:
+        yield Loop(scenario, speed, law, physics)
 
 
 def drive(bus: Bus, clocks: Sequence[Clock], progress: Callable[[], None] | None = None) -> str:
     """Tick the plants until all are done. Returns why they stopped early, if they did."""
     # One thread gives the same digits on any machine's core count, and is quickest at this size.
-    with threadpool_limits(1):
+    with _thread_pools().limit(limits=1):
         try:
             while not all(clock.done for clock in clocks):
                 bus.pump(min([clock.advance() for clock in clocks]))
@@ -53,6 +82,12 @@ def drive(bus: Bus, clocks: Sequence[Clock], progress: Callable[[], None] | None
                     progress()
         except KeyboardInterrupt:
             return INTERRUPTED
-        except (LawError, TimeoutError, ConnectionError) as error:
+        except SystemExit as error:
+            return f"the controller called exit{place(error)}"
+        except LawError as error:
+            if isinstance(error.__cause__, LinkError):
+                return f"the external controller {error.__cause__}"
+            return f"{error}{place(error.__cause__)}"
+        except (PlantError, TimeoutError, ConnectionError) as error:
             return str(error)
     return ""

@@ -1,7 +1,8 @@
 """A scenario: a plant, its monitor and controller, and what is expected of a run."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -9,8 +10,10 @@ from msgspec import Meta, field
 from latentloop.bus.service import Settings, Step
 from latentloop.controller.settings import ControllerSettings
 from latentloop.monitor.settings import MonitorSettings
-from latentloop.scenarios.catalogue import locate, read_toml
+from latentloop.scenarios.baselines.settings import BaselineSettings
+from latentloop.scenarios.catalogue import locate, read_toml, scenario_name
 from latentloop.scenarios.expectations import Expectation
+from latentloop.scenarios.keys import assign, convert
 from latentloop.simulator.settings import PlantSettings
 
 
@@ -31,13 +34,26 @@ class Scenario(Settings, kw_only=True):
     monitor: MonitorSettings = field(default_factory=MonitorSettings)
     controller: ControllerSettings = field(default_factory=ControllerSettings)
     expect: list[Expectation] = []
+    baseline: BaselineSettings = field(default_factory=BaselineSettings)
+
+    def changed(self, changes: Mapping[str, Any]) -> "Scenario":
+        """A copy with keys such as `plant.upsets.0.size` set."""
+        table = msgspec.to_builtins(self)
+        for key, value in changes.items():
+            assign(table, key, value)
+        return convert(table, Scenario, f"cannot set {', '.join(changes)}")
 
 
 def load_scenario(scenario: str | Path) -> Scenario:
     """Read a bundled scenario by name, or a TOML file."""
     path = locate(scenario)
-    try:
-        return msgspec.convert({"name": path.stem} | read_toml(path), Scenario)
-    except msgspec.ValidationError as error:
-        problem = str(error).replace("Object contains unknown field", "there is no key")
-        raise ValueError(f"{path}: {problem.replace(' - at `$.', ', in `')}") from None
+    return convert({"name": scenario_name(path)} | read_toml(path), Scenario, str(path))
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of scenario files."""
+    schema = msgspec.json.schema(Scenario)
+    top = schema["$defs"].pop("Scenario")
+    top["required"].remove("name")
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **top, "$defs": schema["$defs"]}

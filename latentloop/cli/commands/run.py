@@ -6,26 +6,39 @@ import typer
 
 from latentloop.cli.app import app
 from latentloop.cli.bus_options import Broker, Port, Prefix, Speed, WebsocketPort
+from latentloop.cli.scenario_options import (
+    Changes,
+    OwnController,
+    OwnPlant,
+    Patience,
+    ScenarioName,
+    Seed,
+)
+from latentloop.scenarios.own.parts import DEFAULT_PATIENCE
 
 LIVE_SPEED = 100.0
 
 
 @app.command()
 def run(
-    scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or a TOML file.")],
+    scenario: ScenarioName,
     broker: Broker = "embedded",
-    seed: Annotated[int | None, typer.Option(min=0, help="Instead of the scenario's.")] = None,
+    seed: Seed = None,
     out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Watch it in a browser.")] = False,
+    controller: OwnController = None,
+    plant: OwnPlant = None,
+    changes: Changes = None,
+    patience: Patience = DEFAULT_PATIENCE,
     speed: Speed = None,
     prefix: Prefix = "latentloop",
     port: Port = 0,
     websocket_port: WebsocketPort = None,
 ) -> None:
     """Run a scenario end to end, and write its results and report."""
-    from latentloop.scenarios.catalogue import locate
+    from latentloop.scenarios.catalogue import locate, new_folder, scenario_name
 
-    locate(scenario)  # a wrong name is told before the maths is imported
+    file = locate(scenario)  # a wrong name is told before the maths is imported
 
     from latentloop.bus.connect import open_bus
     from latentloop.bus.mqtt import MqttBus
@@ -35,18 +48,20 @@ def run(
         drive_with_progress,
         print_summary,
     )
-    from latentloop.scenarios.loop import Loop
-    from latentloop.scenarios.runner import INTERRUPTED, prepare
+    from latentloop.scenarios.keys import typed_changes
+    from latentloop.scenarios.runner import INTERRUPTED, open_loop, prepare
 
-    loop = Loop(prepare(scenario, seed), LIVE_SPEED if live and speed is None else speed)
+    prepared = prepare(scenario, seed, typed_changes(changes or []))
+    speed = LIVE_SPEED if live and speed is None else speed
     with ExitStack() as stack:
+        loop = stack.enter_context(open_loop(prepared, speed, controller, plant, patience))
         bus = stack.enter_context(open_bus(broker, prefix, port, websocket_port))
         if live:
             from latentloop.cli.live import live_page
 
             stack.enter_context(live_page(bus))
         clock = loop.attach(bus)
-        folder = out or _new_folder(Path(scenario).stem)
+        folder = out or new_folder(Path("runs"), scenario_name(file))
         folder.mkdir(parents=True, exist_ok=True)
         problem = drive_with_progress(
             bus, [clock], loop.scenario.samples, lambda: f"{loop.recorder.phase:8}"
@@ -60,11 +75,3 @@ def run(
         raise typer.Exit(INTERRUPTED_STATUS)
     if problem or not all(check.passed for check in result.checks):
         raise typer.Exit(1)
-
-
-def _new_folder(name: str) -> Path:
-    """Earlier results are never written over."""
-    number = 1
-    while (folder := Path("runs") / f"{name}-{number}").exists():
-        number += 1
-    return folder

@@ -1,0 +1,38 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latentloop.cli.app import app
+
+
+@app.command()
+def new(
+    file: Annotated[Path, typer.Argument(help="The file to write, such as loop.scenario.toml.")],
+    source: Annotated[
+        str, typer.Option("--from", metavar="SCENARIO", help="The scenario to start from.")
+    ] = "heater",
+) -> None:
+    """Write a commented scenario file to edit."""
+    from latentloop.scenarios.catalogue import locate
+
+    original = locate(source)
+    if file.exists():
+        raise ValueError(f"{file} already exists; choose another name")
+
+    from latentloop.atomic import atomic_write
+    from latentloop.scenarios.template import commented
+
+    text = commented(original, file)
+    with atomic_write(file) as stream:
+        stream.write(text)
+    typer.echo(f"Wrote {file}. Check it with: latentloop test {file}", err=True)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for editors."""
+    from latentloop.scenarios.schema import json_schema
+
+    typer.echo(json.dumps(json_schema(), indent=2))

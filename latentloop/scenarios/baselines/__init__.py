@@ -1,0 +1,1 @@
+"""A run recorded in a small file, and what differs in a later run."""

@@ -1,0 +1,128 @@
+"""What differs between a run and its baseline, and where it first shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentloop.scenarios.baselines.recording import Baseline, sizes
+from latentloop.scenarios.metrics import MORE_IS_BETTER, NEITHER_WAY
+from latentloop.scenarios.result import Result
+
+_LEAST_OVERSHOOT = 0.002
+_STORED_PRECISION = 1e-5
+_ROUNDING = 1e-9
+_IN_WHOLE_SAMPLES = ("settling_time", "detection_delay")
+_IN_OUTPUT_UNITS = ("max_error", "final_error")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A metric that is out of tolerance. `now` is None if the run no longer has it."""
+
+    label: str
+    before: float
+    now: float | None
+
+    @property
+    def direction(self) -> str:
+        metric = self.label.partition("(")[0]
+        if metric in NEITHER_WAY:
+            return "changed"
+        better = self.now is not None and (self.now > self.before) == (metric in MORE_IS_BETTER)
+        return "better" if better else "worse"
+
+    def __str__(self) -> str:
+        now = "missing" if self.now is None else f"{self.now:.6g}"
+        return f"{self.label} was {self.before:.6g} and is now {now}: {self.direction}"
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first sample at which a signal strays from the baseline."""
+
+    signal: str
+    step: int
+    time: str
+    before: float
+    now: float
+
+    def __str__(self) -> str:
+        return (
+            f"first to diverge is {self.signal}, at {self.time} (sample {self.step}): "
+            f"{self.now:.5g} against {self.before:.5g}"
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: Baseline
+    differences: list[Difference]
+    divergence: Divergence | None
+    passed: bool
+
+    @property
+    def findings(self) -> list[str]:
+        worst_first = sorted(self.differences, key=lambda each: each.direction != "worse")
+        return [str(each) for each in (*worst_first, self.divergence) if each]
+
+
+def compare(baseline: Baseline, result: Result) -> Comparison:
+    """Raises `ValueError` if the baseline is of another experiment than this run."""
+    current, settings = Baseline.of(result), result.scenario.baseline
+    for name in ("seed", "samples", "signals"):
+        before, now = getattr(baseline, name), getattr(current, name)
+        if before != now:
+            raise ValueError(
+                f"the baseline has {name} {before} and this run {now}; "
+                "record it again with --update"
+            )
+    differences = _differences(baseline, result)
+    divergence = _divergence(baseline, result)
+    if settings.fail_on == "worse":
+        passed = all(each.direction != "worse" for each in differences)
+    else:
+        passed = not differences and divergence is None
+    return Comparison(baseline, differences, divergence, passed)
+
+
+def _differences(baseline: Baseline, result: Result) -> list[Difference]:
+    settings, figures = result.scenario.baseline, result.figures
+    outputs = sizes(np.concatenate(baseline.edges))[len(result.unit.actuators) :]
+    # A metric near zero, or one that counts whole samples, needs more room than a share gives.
+    least = {
+        "overshoot": _LEAST_OVERSHOOT,
+        **dict.fromkeys(_IN_WHOLE_SAMPLES, result.unit.sample_time),
+        **dict.fromkeys(_IN_OUTPUT_UNITS, 1e-4 * outputs.min()),
+    }
+    differences = []
+    for label, before in baseline.metrics.items():
+        metric, now = label.partition("(")[0], figures.get(label)
+        if label != metric and label not in figures:
+            continue  # its expectation has been removed
+        share = max(settings.tolerances.get(metric, settings.metric_tolerance), _STORED_PRECISION)
+        room = max(share * abs(before), least.get(metric, 0)) + _ROUNDING
+        if now is None or abs(now - before) > room:
+            differences.append(Difference(label, before, now))
+    return differences
+
+
+def _divergence(baseline: Baseline, result: Result) -> Divergence | None:
+    """A signal strays where it leaves a stretch's range, or else fails to reach its edge."""
+    (low, high), values = baseline.edges, result.samples[baseline.signals].to_numpy()
+    share = max(result.scenario.baseline.signal_tolerance, 10 * _STORED_PRECISION)
+    room = share * sizes(np.concatenate((low, high)))
+    for row, start in enumerate(range(0, len(values), baseline.stretch)):
+        part = values[start : start + baseline.stretch]
+        expected = np.clip(part, low[row], high[row])
+        if not (np.abs(part - expected) > room).any():
+            columns = np.arange(part.shape[1])
+            for edge, at in ((low, part.argmin(axis=0)), (high, part.argmax(axis=0))):
+                short = np.abs(part[at, columns] - edge[row]) > room
+                expected[at[short], columns[short]] = edge[row, short]
+        if len(strayed := np.argwhere(np.abs(part - expected) > room)):
+            offset, column = strayed[0]
+            step = start + int(offset)
+            time = f"{step * result.unit.sample_time:g} {result.unit.time_unit}"
+            before, now = expected[offset, column], part[offset, column]
+            return Divergence(baseline.signals[column], step, time, before, now)
+    return None

@@ -1,0 +1,97 @@
+"""The baseline file: a run's metrics, and each signal's lowest and highest value per stretch."""
+
+import json
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from latentloop.atomic import atomic_write
+from latentloop.models.plain import Array
+from latentloop.scenarios.result import Result
+
+MOST_STRETCHES = 200
+MAX_FILE_BYTES = 64 * 2**20
+_DIGITS = 6
+
+
+class Baseline(Struct, kw_only=True, dict=True):
+    """Each of `rows` is a stretch's first sample, then the low and high of each of `signals`."""
+
+    format: Literal[1] = 1
+    scenario: str
+    seed: int
+    samples: int
+    metrics: dict[str, float]
+    signals: list[str]
+    stretch: Annotated[int, Meta(ge=1)]
+    rows: list[list[float]]
+
+    def __post_init__(self) -> None:
+        shape = [1 + 2 * len(self.signals)] * min(self.samples // self.stretch + 1, 10**6)
+        if [len(row) for row in self.rows] != shape:
+            raise ValueError("its rows do not match its samples and signals")
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        signals = signals_of(result)
+        values = result.samples[signals].ffill().bfill().fillna(0).to_numpy()
+        stretch = math.ceil(len(values) / MOST_STRETCHES)
+        starts = np.arange(0, len(values), stretch)
+        # Digits that differ between machines would only clutter a diff.
+        decimals = [_DIGITS - 2 - math.floor(math.log10(size)) for size in sizes(values)]
+        columns = [
+            [round(value, places) + 0.0 for value in edge.reduceat(signal, starts).tolist()]
+            for signal, places in zip(values.T, decimals, strict=True)
+            for edge in (np.minimum, np.maximum)
+        ]
+        figures = {name: value for name, value in result.figures.items() if value is not None}
+        return cls(
+            scenario=result.scenario.name,
+            seed=result.scenario.seed,
+            samples=result.scenario.samples,
+            metrics={name: float(f"{value:.{_DIGITS}g}") for name, value in figures.items()},
+            signals=signals,
+            stretch=stretch,
+            rows=[list(row) for row in zip(starts.tolist(), *columns, strict=True)],
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        try:
+            return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=cls)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path} is not a baseline ({error}); record it again") from None
+
+    def save(self, path: Path) -> None:
+        """JSON with a line for each metric and each stretch, so that it diffs well."""
+        head = json.dumps(msgspec.to_builtins(self) | {"rows": None}, indent=2, ensure_ascii=False)
+        rows = ",\n".join(f"    {json.dumps(row)}" for row in self.rows)
+        with atomic_write(path) as file:
+            file.write(head.removesuffix("null\n}") + f"[\n{rows}\n  ]\n}}\n")
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        """The lows and the highs, each stretches x signals."""
+        table = np.array(self.rows)
+        return table[:, 1::2], table[:, 2::2]
+
+
+def signals_of(result: Result) -> list[str]:
+    """The columns of samples.csv that a baseline keeps."""
+    unit = result.unit
+    return [
+        *(f"u_{n}" for n in unit.actuator_names),
+        *(f"true_{n}" for n in unit.measurement_names),
+    ]
+
+
+def sizes(values: Array) -> Array:
+    """Each column's range, or for one that hardly moves a size well above its rounding errors."""
+    return np.maximum(np.ptp(values, axis=0), 1e-6 * np.abs(values).max(axis=0) + 1e-9)
