@@ -81,7 +81,10 @@ def test_set_reaches_tables_and_lists():
     typed = ["plant.upsets.0.size=.5", "plant.matrix[0][0].lags.1=4", "plant.time_unit=h"]
     plant = load_scenario("heater").changed(typed_changes(typed)).plant
     assert (plant.upsets[0].size, plant.matrix[0][0].lags, plant.time_unit) == (0.5, (20, 4), "h")
-    assert typed_sweeps(["a=[1,2],[3,4]", "b=mpc, blt"]) == {"a": [[1, 2], [3, 4]], "b": ["mpc", "blt"]}
+    assert typed_sweeps(["a=[1,2],[3,4]", "b=mpc, blt"]) == {
+        "a": [[1, 2], [3, 4]],
+        "b": ["mpc", "blt"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,9 @@ def test_the_example_systems_match_python_controls_own_simulation():
     assert result.samples["true_level"][20:].to_numpy() == pytest.approx(expected, abs=0.015)
 
 
-@pytest.mark.parametrize("form", [control.tf, control.ss, lambda law: control.nlsys(control.ss(law))])
+@pytest.mark.parametrize(
+    "form", [control.tf, control.ss, lambda law: control.nlsys(control.ss(law), dt=1)]
+)
 def test_a_sampled_system_closes_the_loop_as_theory_says(form):
     law, plant = control.tf([0.5, -0.45], [1, -1], 1), control.tf(2, [20, 1])
     result = run("heater", controller=form(law), plant=plant, changes=QUIET)
@@ -87,7 +89,11 @@ def test_a_lost_answer_is_asked_for_again(monkeypatch):
         ("u=[u]", "u=[float('nan')]", "answered b'{"),
         ("u=[u]", "u=[u, u]", "returned shape (2,)"),
         ('"u": run["u"]', '"error": "no licence"', "external controller reported 'no licence'"),
-        ("run.update(", "os._exit(3); run.update(", "ended with status 3 before it answered step 1"),
+        (
+            "run.update(",
+            "os._exit(3); run.update(",
+            "ended with status 3 before it answered step 1",
+        ),
     ],
 )
 def test_a_broken_external_controller_fails_the_run(old, new, message):

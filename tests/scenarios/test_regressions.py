@@ -22,22 +22,22 @@ SOUND = ["--controller", "sabotaged:Sound"]
 
 
 @pytest.mark.parametrize(
-    ("name", "expectation", "first_step"),
+    ("name", "expectation", "when"),
     [
-        ("Idle", "final_error is 18", 11),
-        ("Flipped", "iae is", 11),
-        ("Tripled", "overshoot(samples 0 to 200) is", 11),
-        ("Delayed", "overshoot(samples 0 to 200) is", 11),
-        ("WindsUp", "overshoot(temperature, from sample 400) is", 4),
+        ("Idle", "final_error is 18", "from 10 min"),
+        ("Flipped", "iae is", "at 11 min"),
+        ("Tripled", "overshoot(samples 0 to 200) is", "at 11 min"),
+        ("Delayed", "overshoot(samples 0 to 200) is", "from 10 min"),
+        ("WindsUp", "overshoot(temperature, from sample 400) is", "from 4"),
     ],
 )
-def test_a_sabotaged_controller_fails_with_the_cause(cli, name, expectation, first_step):
+def test_a_sabotaged_controller_fails_with_the_cause(cli, name, expectation, when):
     assert cli("test", "heater", *SOUND, "--update").status == 0
     done = cli("test", "heater", "--controller", f"sabotaged:{name}")
     assert done.status == 1
     assert expectation in done.out
     assert re.search(r"iae was 5[\d.]+ and is now [\d.]+: worse", done.out)
-    assert f"first to diverge is u_steam, at {first_step}" in done.out
+    assert f"first to diverge is u_steam, {when}" in done.out
     assert Path("runs/heater-1/overlay.html").resolve().as_uri() in done.out
     assert "First divergence" in Path("runs/heater-1/overlay.html").read_text(encoding="utf-8")
 
@@ -49,7 +49,7 @@ def test_an_unchanged_controller_passes_every_time_and_records_the_same_file():
     assert {trial.status for trial in trials} == {"passed"}
     Suite(controller="sabotaged:Sound", update=True).test("heater")
     assert Path("baselines/heater.json").read_bytes() == recorded
-    assert len(recorded) < 10_000
+    assert len(recorded) < 12_000
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_pulse_that_has_gone_is_a_divergence():
     result = run("heater")
     pulsed = run("heater")
     pulsed.samples.loc[333, "u_steam"] += 3
-    assert 332 <= compare(Baseline.of(pulsed), result).divergence.step < 335
+    assert 330 <= compare(Baseline.of(pulsed), result).divergence.step < 335
 
 
 def test_a_baseline_that_does_not_fit_is_named(cli):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentloop.scenarios.baselines.recording import Baseline, sizes
+from latentloop.scenarios.baselines.recording import STATISTICS, Baseline, profile
 from latentloop.scenarios.metrics import MORE_IS_BETTER, NEITHER_WAY
 from latentloop.scenarios.result import Result
 
@@ -42,13 +42,13 @@ class Divergence:
 
     signal: str
     step: int
-    time: str
+    when: str
     before: float
     now: float
 
     def __str__(self) -> str:
         return (
-            f"first to diverge is {self.signal}, at {self.time} (sample {self.step}): "
+            f"first to diverge is {self.signal}, {self.when} "
             f"{self.now:.5g} against {self.before:.5g}"
         )
 
@@ -87,7 +87,7 @@ def compare(baseline: Baseline, result: Result) -> Comparison:
 
 def _differences(baseline: Baseline, result: Result) -> list[Difference]:
     settings, figures = result.scenario.baseline, result.figures
-    outputs = sizes(np.concatenate(baseline.edges))[len(result.unit.actuators) :]
+    outputs = baseline.sizes[len(result.unit.actuators) :]
     # A metric near zero, or one that counts whole samples, needs more room than a share gives.
     least = {
         "overshoot": _LEAST_OVERSHOOT,
@@ -107,22 +107,24 @@ def _differences(baseline: Baseline, result: Result) -> list[Difference]:
 
 
 def _divergence(baseline: Baseline, result: Result) -> Divergence | None:
-    """A signal strays where it leaves a stretch's range, or else fails to reach its edge."""
-    (low, high), values = baseline.edges, result.samples[baseline.signals].to_numpy()
-    share = max(result.scenario.baseline.signal_tolerance, 10 * _STORED_PRECISION)
-    room = share * sizes(np.concatenate((low, high)))
-    for row, start in enumerate(range(0, len(values), baseline.stretch)):
-        part = values[start : start + baseline.stretch]
-        expected = np.clip(part, low[row], high[row])
-        if not (np.abs(part - expected) > room).any():
-            columns = np.arange(part.shape[1])
-            for edge, at in ((low, part.argmin(axis=0)), (high, part.argmax(axis=0))):
-                short = np.abs(part[at, columns] - edge[row]) > room
-                expected[at[short], columns[short]] = edge[row, short]
-        if len(strayed := np.argwhere(np.abs(part - expected) > room)):
-            offset, column = strayed[0]
-            step = start + int(offset)
-            time = f"{step * result.unit.sample_time:g} {result.unit.time_unit}"
-            before, now = expected[offset, column], part[offset, column]
-            return Divergence(baseline.signals[column], step, time, before, now)
-    return None
+    """The sample at which a signal leaves a stretch's range, or else the stretch that differs."""
+    values, unit = result.samples[baseline.signals].to_numpy(), result.unit
+    before, now = baseline.profile, profile(values, baseline.stretch)
+    room = max(result.scenario.baseline.signal_tolerance, 10 * _STORED_PRECISION) * baseline.sizes
+    if not len(strayed := np.argwhere(np.abs(now - before) > room[:, None])):
+        return None
+    row, column, statistic = strayed[0].tolist()
+    start = row * baseline.stretch
+    part = values[start : start + baseline.stretch]
+    nearest = np.clip(part, before[row, :, 0], before[row, :, -1])
+    if len(outside := np.argwhere(np.abs(part - nearest) > room)):
+        offset, column = outside[0].tolist()
+        step, was, value = start + offset, nearest[offset, column], part[offset, column]
+        when = f"at {step * unit.sample_time:g} {unit.time_unit} (sample {step}):"
+    else:
+        step, was, value = start, before[row, column, statistic], now[row, column, statistic]
+        when = (
+            f"from {step * unit.sample_time:g} {unit.time_unit} "
+            f"(samples {start} to {start + len(part) - 1}): its {STATISTICS[statistic]} is"
+        )
+    return Divergence(baseline.signals[column], step, when, was, value)

@@ -42,7 +42,7 @@ def _chart(comparison: Comparison, result: Result, signal: str) -> go.Figure:
     starts = np.arange(len(baseline.rows)) * baseline.stretch
     ends = np.minimum(starts + baseline.stretch - 1, baseline.samples)
     times = np.column_stack((starts, ends)).ravel() * unit.sample_time
-    low, high = (edge[:, column].repeat(2) for edge in baseline.edges)
+    low, high = (baseline.profile[:, column, edge].repeat(2) for edge in (0, -1))
     band = {"fill": "toself", "fillcolor": theme.LIGHT, "line": {"color": theme.LIGHT, "width": 3}}
     outline = {"x": np.r_[times, times[::-1]], "y": np.r_[low, high[::-1]]}
     chart.add_trace(go.Scatter(**outline, **band, mode="lines", name="Baseline"))

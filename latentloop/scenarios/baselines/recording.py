@@ -1,4 +1,4 @@
-"""The baseline file: a run's metrics, and each signal's lowest and highest value per stretch."""
+"""The baseline file: a run's metrics, and each signal's low, mean and high per stretch."""
 
 import json
 import math
@@ -16,11 +16,12 @@ from latentloop.scenarios.result import Result
 
 MOST_STRETCHES = 200
 MAX_FILE_BYTES = 64 * 2**20
+STATISTICS = ("low", "mean", "high")
 _DIGITS = 6
 
 
 class Baseline(Struct, kw_only=True, dict=True):
-    """Each of `rows` is a stretch's first sample, then the low and high of each of `signals`."""
+    """A row is a stretch's first sample, then the low, mean and high of each of `signals`."""
 
     format: Literal[1] = 1
     scenario: str
@@ -32,7 +33,9 @@ class Baseline(Struct, kw_only=True, dict=True):
     rows: list[list[float]]
 
     def __post_init__(self) -> None:
-        shape = [1 + 2 * len(self.signals)] * min(self.samples // self.stretch + 1, 10**6)
+        shape = [1 + len(STATISTICS) * len(self.signals)] * min(
+            self.samples // self.stretch + 1, 10**6
+        )
         if [len(row) for row in self.rows] != shape:
             raise ValueError("its rows do not match its samples and signals")
 
@@ -41,13 +44,15 @@ class Baseline(Struct, kw_only=True, dict=True):
         signals = signals_of(result)
         values = result.samples[signals].ffill().bfill().fillna(0).to_numpy()
         stretch = math.ceil(len(values) / MOST_STRETCHES)
-        starts = np.arange(0, len(values), stretch)
         # Digits that differ between machines would only clutter a diff.
-        decimals = [_DIGITS - 2 - math.floor(math.log10(size)) for size in sizes(values)]
-        columns = [
-            [round(value, places) + 0.0 for value in edge.reduceat(signal, starts).tolist()]
-            for signal, places in zip(values.T, decimals, strict=True)
-            for edge in (np.minimum, np.maximum)
+        decimals = [_DIGITS - 2 - math.floor(math.log10(size)) for size in _sizes(values)]
+        rows = [
+            [
+                round(value, places) + 0.0
+                for statistics, places in zip(row, decimals, strict=True)
+                for value in statistics
+            ]
+            for row in profile(values, stretch).tolist()
         ]
         figures = {name: value for name, value in result.figures.items() if value is not None}
         return cls(
@@ -57,7 +62,7 @@ class Baseline(Struct, kw_only=True, dict=True):
             metrics={name: float(f"{value:.{_DIGITS}g}") for name, value in figures.items()},
             signals=signals,
             stretch=stretch,
-            rows=[list(row) for row in zip(starts.tolist(), *columns, strict=True)],
+            rows=[[index * stretch, *row] for index, row in enumerate(rows)],
         )
 
     @classmethod
@@ -77,10 +82,19 @@ class Baseline(Struct, kw_only=True, dict=True):
             file.write(head.removesuffix("null\n}") + f"[\n{rows}\n  ]\n}}\n")
 
     @cached_property
-    def edges(self) -> tuple[Array, Array]:
-        """The lows and the highs, each stretches x signals."""
-        table = np.array(self.rows)
-        return table[:, 1::2], table[:, 2::2]
+    def profile(self) -> Array:
+        return np.array(self.rows)[:, 1:].reshape(len(self.rows), len(self.signals), -1)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return _sizes(np.concatenate(self.profile.transpose(2, 0, 1)))
+
+
+def profile(values: Array, stretch: int) -> Array:
+    """Stretches x signals x `STATISTICS`."""
+    starts = np.arange(0, len(values), stretch)
+    low, total, high = (way.reduceat(values, starts) for way in (np.minimum, np.add, np.maximum))
+    return np.stack((low, total / np.diff(starts, append=len(values))[:, None], high), axis=2)
 
 
 def signals_of(result: Result) -> list[str]:
@@ -92,6 +106,6 @@ def signals_of(result: Result) -> list[str]:
     ]
 
 
-def sizes(values: Array) -> Array:
+def _sizes(values: Array) -> Array:
     """Each column's range, or for one that hardly moves a size well above its rounding errors."""
     return np.maximum(np.ptp(values, axis=0), 1e-6 * np.abs(values).max(axis=0) + 1e-9)
