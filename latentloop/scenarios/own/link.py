@@ -25,7 +25,7 @@ Answer = TypeVar("Answer", Decision, Response)
 
 
 class LinkError(RuntimeError):
-    """The other end gave no usable answer. The text goes on from "the controller" or "the plant"."""
+    """The other end gave no usable answer. The text follows "the controller" or "the plant"."""
 
 
 class Link:
