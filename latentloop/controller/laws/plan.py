@@ -6,7 +6,7 @@ from latentloop.controller.laws.observer import Observer
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
-SIGNIFICANT = 1.5
+SIGNIFICANT = 0.75
 """How many standard errors from zero the gain in a direction must be, for it to be used."""
 
 CAUTION = 1.3
@@ -111,4 +111,6 @@ def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Arr
     trusted = strengths**2 > np.maximum(SIGNIFICANT**2 * doubt, 1e-8)
     gain = outputs * (strengths * trusted) @ inputs
     blind = np.count_nonzero(~trusted[: np.count_nonzero(weights)])
-    return gain.T * weights, gain.T @ gain + 1e-8 * np.eye(free.shape[1]), int(blind)
+    # Among equally good targets the nearest is taken. Step after step this leaves no offset.
+    spare = np.eye(free.shape[1]) - inputs[trusted].T @ inputs[trusted]
+    return gain.T * weights, gain.T @ gain + 1e-4 * spare, int(blind)

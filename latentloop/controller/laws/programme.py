@@ -105,7 +105,7 @@ class Programme:
         target_rows = np.vstack([levels @ free, outputs @ response.gain @ free])
         target_offset = np.vstack([levels @ u, outputs @ steady])
         target_gradient = -plan.target_pull @ (setpoint - steady)
-        self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e6)
+        self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e4)
 
         points = sampled(plan.horizon if len(outputs) else 1, 1.15, WATCHED)
         forecast, effects = (np.concatenate(outputs @ part) for part in plan.predictions(points))

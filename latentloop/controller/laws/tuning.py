@@ -21,16 +21,16 @@ LATENESS = 0.015
 def move_price(plan: Plan, observer: Observer) -> float:
     risks = Risk(plan, observer)
     # No price lowers the risk at steady state, so a poor model is only kept from adding to it.
-    allowed = max(RISK, 1.2 * risks(PRICES[-1]))
+    allowed = max(RISK, 1.5 * risks(PRICES[0])[0])
     low, high = -1, len(PRICES) - 1
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if risks(PRICES[middle]) <= allowed else (middle, high)
+        low, high = (low, middle) if risks(PRICES[middle]).max() <= allowed else (middle, high)
     return float(PRICES[high])
 
 
 class Risk:
-    """The peak gain, in the root mean square, of the loop that runs through the model's error.
+    """The gain by frequency, in the root mean square, of the loop through the model's error.
 
     Below one that loop dies out. The error has two parts. The gains are off as their covariance
     says, up to a few times the frequency of the plant's lags. And each input acts a little
@@ -40,7 +40,7 @@ class Risk:
     def __init__(self, plan: Plan, observer: Observer) -> None:
         response = observer.response
         self._plan = plan
-        angles = np.geomspace(0.1 / response.settling, np.pi, 48)
+        angles = np.geomspace(0.02 / response.settling, np.pi, 48)
         z = np.exp(1j * angles)
         self._from_moves, self._from_errors = observer.spectra(z)
         self._from_moves = self._from_moves @ plan.free
@@ -53,7 +53,7 @@ class Risk:
         lateness = max(0.5, LATENESS * np.median(response.lags))
         self._slips = np.minimum(angles * lateness, 2) ** 2 + SLACK**2
 
-    def __call__(self, price: float) -> float:
+    def __call__(self, price: float) -> Array:
         law = self._plan.feedback(price)
         loop = np.eye(len(law)) + law @ self._from_moves
         # From a miss in each scaled output to the scaled inputs.
@@ -63,7 +63,7 @@ class Risk:
         ).real
         through_gains = _radius(spread * self._bands[:, :, None])
         through_inputs = _radius(np.abs(answer @ self._plant) ** 2) * self._slips
-        return float(np.sqrt(np.max(through_gains + through_inputs)))
+        return np.sqrt(through_gains + through_inputs)
 
 
 def _radius(matrices: Array) -> Array:
