@@ -130,7 +130,10 @@ def finding(fitted: FittedSensor) -> str:
         f"and {model.pls.n_components} component(s)."
     )
     if useless := [name for name, r2 in zip(model.targets, model.r2, strict=True) if r2 < 0.05]:
-        return f"{text} For {listing(useless)} that is about as good as the mean: do not use it."
+        text += f" For {listing(useless)} that is about as good as the mean: do not use it."
+        if model.pls.n_components == 1 and fitted.frequency is not None:
+            text += " Try --components auto or, for spectra, --snv."
+        return text
     against = (fitted.terms["coefficient"] * fitted.terms["correlation"] < 0).sum()
     if against:
         text += f" {against:,} coefficient(s) oppose their tag's correlation with the lab value."
