@@ -1,32 +1,214 @@
-"""A run's report.html."""
+"""A run's report.html: the outcome, the expectations, what correction gained, then the plots."""
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 
+from latentloop.bus.messages import Actuator, Measurement, Model
 from latentloop.scenarios.metrics import METRICS
 from latentloop.scenarios.result import Result
-from latentloop.views.charts import theme
+from latentloop.scenarios.timeline import disturbances, timeline
+from latentloop.views.charts import loop, runs
 from latentloop.views.page import Section, write_report
+
+MOST_MAPPED = 300
+MOST_CORRECTIONS = 12
+MOST_LIMITS = 6
+
+Parts = list[str | pd.DataFrame | go.Figure]
 
 
 def write_run_report(result: Result, path: Path) -> None:
-    samples, unit = result.samples, result.unit
-    checks = pd.DataFrame(map(vars, result.checks))
-    metrics = pd.DataFrame(
-        [(name, value, METRICS[name]) for name, value in result.metrics.items()],
-        columns=["Metric", "Value", "Meaning"],
-    )
-    trends = []
-    for tag in unit.measurements:
-        chart = theme.figure(f"Time ({unit.time_unit})", f"{tag.name} ({tag.unit})", 240)
-        chart.add_trace(theme.line(samples["time"], samples[f"y_{tag.name}"], "Measured"))
-        setpoint = samples[f"setpoint_{tag.name}"]
-        chart.add_trace(theme.line(samples["time"], setpoint, "Setpoint", theme.INK, "dash"))
-        trends.append(chart)
-    sections = [
-        Section("Expectations", [checks]),
-        Section("Metrics", [metrics]),
-        Section("Trends", trends),
+    scenario, unit = result.scenario, result.unit
+    parts = {"Expectations": _expectations(result)}
+    if len(samples := result.samples):
+        start = _commissioned(result)
+        parts |= {
+            "Corrected against uncorrected": _comparison(result),
+            "What happened": [*filter(None, [scenario.description]), timeline(result)],
+            "Trends": _trends(result, samples[samples.index >= start]),
+            "Health": _health(result),
+            "Verdicts": _verdicts(result),
+            "Latent map": _maps(result),
+            "Corrections": _corrections(result),
+            "The experiment": _trends(result, samples[samples.index < start]),
+            "Identified step responses": _responses(result),
+            "All metrics": _metrics(result),
+        }
+    title = f"{unit.title or 'Run'}: {scenario.name}, seed {scenario.seed}"
+    sections = [Section(heading, content) for heading, content in parts.items() if content]
+    write_report(path, title, _lead(result), sections)
+
+
+def _lead(result: Result) -> str:
+    metrics = result.metrics
+    sentences = [result.outcome]
+    if "off_spec_rate" in metrics:
+        count, rate = metrics["batches_scored"], metrics["off_spec_rate"]
+        text = f"Of {count:,.0f} scored batches, {rate * count:,.0f} ({rate:.0%}) went off spec"
+        without = f", against {metrics['off_spec_rate_uncorrected']:.0%} without correction"
+        sentences.append(f"{text}{without if metrics.get('corrections') else ''}.")
+    elif "iae" in metrics:
+        sentences.append(f"The integral of the absolute error was {metrics['iae']:.4g}.")
+    if result.malformed_messages:
+        sentences.append(f"{result.malformed_messages:,} malformed messages were ignored.")
+    return " ".join(sentences)
+
+
+def _expectations(result: Result) -> Parts:
+    rows = [
+        {
+            "Result": "✓\u00a0met" if check.passed else "✕\u00a0FAILED",
+            "Metric": check.label,
+            "Measured": np.nan if check.value is None else check.value,
+            "Expected": check.wanted.replace(" ", "\u00a0").replace("and\u00a0", "and "),
+            "Meaning": METRICS[check.metric],
+        }
+        for check in sorted(result.checks, key=lambda check: check.passed)
     ]
-    write_report(path, result.scenario.name, result.outcome, sections)
+    return [pd.DataFrame(rows)] if rows else []
+
+
+def _moments(result: Result) -> dict[float, str]:
+    return {step * result.unit.sample_time: name for step, name, _ in disturbances(result)}
+
+
+def _commissioned(result: Result) -> int:
+    """Where the experiment ends. It swings the plant so widely that it gets charts of its own."""
+    running = ~result.samples["phase"].isin(["excite", "identify", "learn"])
+    return running.index[running.argmax()] if running.any() else running.index[-1] + 1
+
+
+def _scored(result: Result) -> pd.DataFrame:
+    batches = result.batches
+    return batches[batches["scored"] == 1] if len(batches) else batches
+
+
+def _comparison(result: Result) -> Parts:
+    metrics, unit, batches = result.metrics, result.unit, result.batches
+    if "off_spec_rate" not in metrics:
+        return []
+    parts: Parts = [
+        "The uncorrected plant is a twin, with the same raw material and disturbances, whose "
+        "actuators stay at their nominal settings. Both are scored on their true quality, which "
+        "the monitor and the controller never see. Each point below is a batch.",
+        runs.off_spec_bars(metrics["off_spec_rate"], metrics["off_spec_rate_uncorrected"]),
+    ]
+    shown = batches[(batches["first_step"] >= _commissioned(result)) | (batches["scored"] == 1)]
+    shown = shown.assign(time=shown["last_step"] * unit.sample_time)
+    units = {tag.name: tag.unit for tag in unit.measurements}
+    for name in list(dict.fromkeys(limit.quality for limit in result.limits))[:MOST_LIMITS]:
+        limits = [limit for limit in result.limits if limit.quality == name]
+        bounds = max(limit.low for limit in limits), min(limit.high for limit in limits)
+        title = loop.labelled(name, units.get(name, ""))
+        parts.append(runs.quality(shown, name, title, bounds, unit.time_unit, _moments(result)))
+    return parts
+
+
+def _trends(result: Result, samples: pd.DataFrame) -> Parts:
+    unit, parts = result.unit, Parts()
+    if samples.empty:
+        return parts
+    alarmed = {event.tag for event in result.events if event.level == "alarm"}
+    for prefix, noun, tags in (
+        ("y", "measurements", unit.measurements),
+        ("u", "actuators", unit.actuators),
+    ):
+        shown: list[Actuator | Measurement] = list(tags)
+        if len(tags) > runs.MOST_TRENDS:
+            reach = {tag.name: _reach(samples[f"{prefix}_{tag.name}"]) for tag in tags}
+            shown.sort(key=lambda tag: (tag.name in alarmed, reach[tag.name]))
+            shown = shown[::-1][: runs.MOST_TRENDS]
+            parts.append(
+                f"The {len(shown)} of {len(tags)} {noun} that alarmed or strayed furthest. "
+                "All are in samples.csv."
+            )
+        if shown:
+            parts.append(runs.trends(samples, shown, unit.time_unit, _moments(result)))
+    return parts
+
+
+def _reach(values: "pd.Series[float]") -> float:
+    """How far the furthest value is from the mean, in standard deviations."""
+    furthest = (values - values.mean()).abs().max()
+    return furthest / values.std() if furthest > 0 else 0.0
+
+
+def _health(result: Result) -> Parts:
+    if result.samples["health_index"].isna().all():
+        return []
+    return [
+        "The index says how far the measurements are from what the monitor expects, as a share "
+        "of the limit. An alarm takes several samples past it.",
+        runs.health(result.samples, result.unit.time_unit, _moments(result)),
+    ]
+
+
+def _verdicts(result: Result) -> Parts:
+    scored = _scored(result)
+    if scored.empty:
+        return []
+    truth = np.where(scored["on_spec"] == 1, "on spec", "off spec")
+    counts = pd.crosstab(truth, scored["verdict"].replace("", "nothing"), rownames=["Truly"])
+    return ["The scored batches.", counts.rename(columns="Called {}".format)]
+
+
+def _maps(result: Result) -> Parts:
+    unit, model = result.unit, result.model
+    if model is None or not model.classes or result.batches.empty:
+        return []
+    recent = result.batches.tail(MOST_MAPPED)
+    verdicts = recent["verdict"].where(recent["response"].notna().cummax(), "unjudged")
+    rows = recent.reindex(columns=[f"x_{name}" for name in unit.feature_names]).to_numpy(float)
+    batches = list(zip(map(str, recent.index), verdicts, rows, strict=True))
+    flagged = recent.index[(verdicts != "good") & (recent["scored"] == 1)]
+    repair = next((each for each in result.setpoints if each.x and each.batch in flagged), None)
+    charts = [loop.latent_map(unit, model, limit, batches, repair) for limit in model.classes]
+    *_, caption = _figure(charts[0])
+    text = (
+        f"The last {len(batches)} batches in the final class model of each limit, with the "
+        f"verdicts that they got at the time. {caption}"
+    )
+    arrow = " The arrow is the first repair of a scored batch." if repair else ""
+    return [text + arrow, *(_figure(chart)[0] for chart in charts[:MOST_LIMITS])]
+
+
+def _corrections(result: Result) -> Parts:
+    unit = result.unit
+    corrections = [each for each in result.setpoints if each.cause != "schedule"]
+    if not corrections:
+        return []
+    rows = [
+        {
+            loop.labelled("Time", unit.time_unit): each.step * unit.sample_time,
+            "Kind": each.cause.replace("_", " "),
+            "Because": each.reason,
+            **{
+                loop.labelled(tag.name, tag.unit): each.u.get(tag.name)
+                for tag in unit.actuators[: runs.MOST_TRENDS]
+            },
+        }
+        for each in corrections[:MOST_CORRECTIONS]
+    ]
+    text = f"The first {len(rows)} of {len(corrections):,}. " * (len(rows) < len(corrections))
+    nominal = ", ".join(f"{tag.name} {tag.nominal:g}" for tag in unit.actuators[: runs.MOST_TRENDS])
+    text += f"The nominal settings are {nominal}." if nominal else "They are advice only."
+    return [text, pd.DataFrame(rows)]
+
+
+def _responses(result: Result) -> Parts:
+    try:
+        return _figure(loop.step_responses(result.unit, result.model or Model()))
+    except ValueError as error:
+        return [f"The model cannot be drawn: {error}."]
+
+
+def _figure(chart: loop.Plain | None) -> Parts:
+    return [go.Figure(chart["data"], chart["layout"]), chart["caption"]] if chart else []
+
+
+def _metrics(result: Result) -> Parts:
+    rows = [(name, value, METRICS[name]) for name, value in result.metrics.items()]
+    return [pd.DataFrame(rows, columns=["Metric", "Value", "Meaning"])]

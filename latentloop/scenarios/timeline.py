@@ -1,0 +1,57 @@
+"""A run's story: what was done to the plant, and what the loop did about it."""
+
+import pandas as pd
+
+from latentloop.scenarios.result import Result
+from latentloop.views.charts.loop import labelled
+
+# Of each kind of entry, so that one that repeats cannot crowd out the others.
+MOST_ALIKE = 6
+_PHASES = {
+    "excite": "Test moves begin, to identify the dynamics.",
+    "learn": "Batches are varied on purpose, to learn which are good.",
+    "watch": "The plant runs at its nominal settings.",
+    "correct": "Correction begins.",
+    "track": "The controller follows the scheduled setpoints.",
+    "probe": "Small test moves begin, to identify the dynamics again.",
+    "hold": "The actuators are held.",
+}
+
+
+def disturbances(result: Result) -> list[tuple[int, str, str]]:
+    """The step, a word for a chart, and a sentence, for each planned one that the run reached."""
+    plant = result.scenario.plant
+    planned = [
+        *((e.at, "upset", f"The upset {e.name} begins, of size {e.size:g}.") for e in plant.upsets),
+        *((e.until, "ends", f"The upset {e.name} ends.") for e in plant.upsets),
+        *((e.at, "fault", f"A fault begins on {e.tag}: {e.kind}.") for e in plant.faults),
+        *((e.until, "ends", f"The fault on {e.tag} ends.") for e in plant.faults),
+        *((e.at, "drift", f"{e.actuator}'s effect goes to {e.factor:g}×.") for e in plant.drifts),
+        *((e.at, "recipe", f"The recipe changes to {e.name}.") for e in plant.recipes),
+    ]
+    last, disturbed = result.samples.index[-1], result.samples["disturbed"]
+    if disturbed.any() and (first := disturbed.index[disturbed.argmax()] - 1) != plant.first_disturbance:
+        planned.append((first, "operator", "An operator first disturbs the plant."))
+    return sorted((at, word, text) for at, word, text in planned if at is not None and at <= last)
+
+
+def timeline(result: Result) -> pd.DataFrame:
+    phases = result.samples["phase"]
+    phases = phases[phases.isin(_PHASES)]
+    began = phases[phases != phases.shift()]
+    entries: list[tuple[object, str, str, str]] = [
+        (step, "Disturbance", text, word) for step, word, text in disturbances(result)
+    ]
+    for event in result.events:
+        kind = {"info": "Event", "warning": "△\u00a0Warning", "alarm": "▲\u00a0Alarm"}[event.level]
+        entries.append((event.step, kind if event.active else "Cleared", event.text, event.code))
+    entries += [(step, "Phase", _PHASES[phase], phase) for step, phase in began.items()]
+    table = pd.DataFrame(entries, columns=["step", "Kind", "What", "code"])
+    table = table.sort_values("step", kind="stable")
+    alike = table.groupby(["Kind", "code"])
+    place, left_out = alike.cumcount() + 1, alike["step"].transform("size") - MOST_ALIKE
+    cut = (place == MOST_ALIKE) & (left_out > 0)
+    table.loc[cut, "What"] += left_out[cut].map(" ({:,} more like it follow.)".format).astype(str)
+    time = pd.Index(table["step"] * result.unit.sample_time)
+    shown = table[["Kind", "What"]].set_axis(time.rename(labelled("Time", result.unit.time_unit)))
+    return shown[(place <= MOST_ALIKE).to_numpy()]
