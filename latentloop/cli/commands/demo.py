@@ -1,0 +1,45 @@
+import signal
+from typing import Annotated
+
+import typer
+
+from latentloop.cli.app import app
+from latentloop.cli.bus_options import Port, Prefix, WebsocketPort
+
+
+@app.command()
+def demo(
+    scenarios: Annotated[
+        list[str] | None, typer.Argument(help="Names or files. Default: column, pellets and wine.")
+    ] = None,
+    broker: Annotated[str, typer.Option(help="embedded, or a broker's URL.")] = "embedded",
+    speed: Annotated[
+        float, typer.Option(min=0.001, max=10_000, help="Samples a second, once commissioned.")
+    ] = 20,
+    prefix: Prefix = "latentloop",
+    port: Port = 0,
+    websocket_port: WebsocketPort = None,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+) -> None:
+    """Run the three plants live in a browser, until Ctrl-C.
+
+    Each is commissioned at full speed, then slows down and meets an upset. After that they are
+    yours to disturb.
+    """
+    from latentloop.bus.connect import open_bus
+    from latentloop.bus.mqtt import MqttBus
+    from latentloop.cli.driving import console
+    from latentloop.cli.live import live_page
+    from latentloop.scenarios.demo import PLANTS, Demo
+    from latentloop.scenarios.runner import INTERRUPTED
+
+    show = Demo(scenarios or PLANTS, speed, console.print)
+    with open_bus(broker, prefix, port, websocket_port) as bus, live_page(bus, browser):
+        assert isinstance(bus, MqttBus)
+        console.print(f"Publishing {prefix}/# on {bus.client.address}")
+        console.print("Commissioning the plants at full speed. Ctrl-C ends the demo.")
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        problem = show.run(bus)
+        signal.signal(signal.SIGTERM, previous)
+    if problem and problem != INTERRUPTED:
+        raise ConnectionError(problem)

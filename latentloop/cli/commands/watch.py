@@ -1,0 +1,50 @@
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from latentloop.cli.app import app
+from latentloop.cli.bus_options import Prefix
+
+
+@app.command()
+def watch(
+    broker: Annotated[str, typer.Option(help="The broker's URL.")] = "mqtt://127.0.0.1:1883",
+    prefix: Prefix = "latentloop",
+    unit: Annotated[str | None, typer.Option(help="Only this unit.")] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Every message of these kinds.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    count: Annotated[int | None, typer.Option(min=1, help="Stop after this many lines.")] = None,
+) -> None:
+    """Print what the units on a broker say, until Ctrl-C.
+
+    Without --kind or --json it prints the news, each change of phase and a sample a second.
+    """
+    from latentloop.bus import wire
+    from latentloop.bus.client import BrokerAddress, MqttClient
+    from latentloop.bus.messages import KINDS, Rejected
+    from latentloop.views.terminal import Digest, line
+
+    kinds = [name.strip() for names in kind or [] for name in names.split(",")]
+    if unknown := set(kinds) - set(KINDS):
+        raise ValueError(f"no kind is called {min(unknown)!r}; there are {', '.join(KINDS)}")
+    digest, printed = Digest(), 0
+    with MqttClient(BrokerAddress.parse(broker)) as client, suppress(KeyboardInterrupt):
+        for name in kinds or ["+"]:
+            client.subscribe(wire.topic(prefix, unit, name))
+        sys.stderr.write(f"Watching {wire.topic(prefix, unit, '+')} on {client.address}\n")
+        while True:
+            for topic, payload in client.poll(0.2):
+                try:
+                    message = wire.decode(topic, payload)
+                except Rejected as error:
+                    sys.stderr.write(f"malformed message on {topic!r}: {str(error)!r}\n")
+                    continue
+                if kinds or as_json or digest.wants(message):
+                    typer.echo(wire.encode(message) if as_json else line(message))
+                    printed += 1
+                    if printed == count:
+                        return

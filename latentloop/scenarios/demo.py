@@ -1,0 +1,110 @@
+"""Plants to play with: each hurries through its commissioning, then runs on and on."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from latentloop.bus.clock import Clock
+from latentloop.bus.messages import Command, Message, Model, Operate, Role
+from latentloop.bus.mqtt import MqttBus
+from latentloop.bus.service import Stamper
+from latentloop.scenarios.loop import Loop
+from latentloop.scenarios.runner import drive, prepare
+from latentloop.scenarios.schema import Scenario
+
+PLANTS = ("wine", "pellets", "column")
+SAMPLES = 10**7
+CALM_SAMPLES = 60
+# A hurried plant shows one sample in this many, and then its last few hundred in full.
+SHOWN_EVERY = 20
+SHOWN_IN_FULL = 300
+
+Tell = Callable[[str], None]
+
+
+class Demo:
+    def __init__(self, names: Sequence[str], speed: float, tell: Tell) -> None:
+        scenarios = {scenario.name: scenario for scenario in map(prepare, names)}
+        self._acts = [_Act(scenario, speed, tell) for scenario in scenarios.values()]
+
+    def run(self, connection: MqttBus) -> str:
+        """As `drive`. The plants hurry in turn, so that the first is soon ready."""
+        bus = _HurriedBus(connection.client, connection.prefix)
+
+        def take_turns() -> None:
+            if act := next((act for act in self._acts if act.ready_at is None), None):
+                act.hurry()
+
+        problem = drive(bus, [act.attach(bus) for act in self._acts], take_turns)
+        bus.close()
+        return problem
+
+
+class _HurriedBus(MqttBus):
+    """Hands the ticks of one unit straight to its services, as the broker would take far longer."""
+
+    hurried = ""
+
+    def __init__(self, *connection: Any) -> None:
+        super().__init__(*connection)
+        self._ticks: deque[Message] = deque()
+
+    def publish(self, message: Message) -> None:
+        if message.unit == self.hurried and message.every_tick and message.step % SHOWN_EVERY:
+            self._ticks.append(message)
+        else:
+            super().publish(message)
+
+    def pump(self, timeout: float) -> None:
+        super().pump(0 if self._ticks else timeout)
+        while self._ticks:
+            message = self._ticks.popleft()
+            for endpoint in self._endpoints[message.unit]:
+                endpoint.receive(message)
+
+
+class _Act:
+    """Listens to one loop, sets its pace, and brings on its first upset once it is commissioned."""
+
+    role: Role = "observer"
+
+    def __init__(self, scenario: Scenario, speed: float, tell: Tell) -> None:
+        self.ready_at: int | None = None
+        self._name, self._upsets = scenario.name, scenario.plant.upsets[:1]
+        plant = replace(scenario.plant, upsets=[])
+        self._loop = Loop(replace(scenario, samples=SAMPLES, plant=plant), speed)
+        # Nothing is scored, and a recorder would grow for as long as the demo lasts.
+        self._loop.services[self._loop.services.index(self._loop.recorder)] = self
+        self._speed, self._tell = speed, tell
+        self._phase, self._has_classes = "excite", False
+        batches = scenario.controller.experiment.learn_batches
+        self._learning_left = batches * self._loop.simulator.unit.batch_samples
+
+    def attach(self, bus: _HurriedBus) -> Clock:
+        self._bus, self._clock = bus, self._loop.attach(bus)
+        return self._clock
+
+    def hurry(self) -> None:
+        # With no speed, a clock ticks as soon as the last sample has been answered.
+        self._clock.speed = self._speed if self._phase == "identify" else None
+        far_off = self._learning_left > SHOWN_IN_FULL or not self._has_classes
+        self._bus.hurried = self._name if far_off and self._phase != "identify" else ""
+
+    def handle(self, message: Message) -> Sequence[Message]:
+        self._has_classes |= isinstance(message, Model) and bool(message.classes)
+        if not isinstance(message, Command):
+            return ()
+        self._phase = message.phase
+        self._learning_left -= message.phase == "learn"
+        if self.ready_at is None:
+            if message.phase not in ("excite", "identify", "learn", "hold"):
+                self.ready_at, self._clock.speed, self._bus.hurried = message.step, self._speed, ""
+                self._tell(f"{self._name} is commissioned.")
+        elif self._upsets and message.step >= self.ready_at + CALM_SAMPLES:
+            upset = self._upsets.pop()
+            self._tell(f"{self._name} meets the upset {upset.name}.")
+            order = Operate(action="upset", name=upset.name, value=upset.size)
+            self._bus.publish(Stamper(message.unit, message.run, self.role).address(order))
+        return ()

@@ -1,0 +1,117 @@
+"""Serves the page, and answers each browser's requests for frames over a websocket."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from threading import Thread
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route, WebSocketRoute
+from starlette.types import ASGIApp
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from latentloop.bus.client import BrokerAddress
+from latentloop.bus.wire import DEFAULT_PREFIX
+from latentloop.views.dashboard.access import Gate, check_exposure
+from latentloop.views.dashboard.feed import Feed, open_feed
+from latentloop.views.dashboard.frames import Ask, Order, Viewer
+
+FRAME_SECONDS = 0.05
+MAX_REQUEST_BYTES = 2**16
+STOP_SECONDS = 2
+_BAD_REQUEST = 1008
+
+_FILES = {file.name: file for file in files(__package__).joinpath("static").iterdir()}
+_FILES["plotly.js"] = files("plotly") / "package_data" / "plotly.min.js"
+# Some systems' own tables call a script text/plain, which a browser will not load as a module.
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_decode_request = msgspec.json.Decoder(Ask | Order).decode
+
+
+@contextmanager
+def dashboard(
+    broker: BrokerAddress,
+    prefix: str = DEFAULT_PREFIX,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    token: str | None = None,
+) -> Iterator[str]:
+    """Serve the dashboard in the background for the length of the block, and give its URL."""
+    check_exposure(host, token)
+    with _listen(host, port) as listener, open_feed(broker, prefix) as feed:
+        server = uvicorn.Server(
+            uvicorn.Config(
+                Gate(_application(feed), token),
+                lifespan="off",
+                log_config=None,
+                log_level="error",
+                ws_max_size=MAX_REQUEST_BYTES,
+                ws_per_message_deflate=False,
+                timeout_graceful_shutdown=STOP_SECONDS,
+            )
+        )
+        thread = Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            thread.join(STOP_SECONDS + 1)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise OSError(f"the dashboard cannot listen on {host}:{port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _application(feed: Feed) -> ASGIApp:
+    async def frames(connection: WebSocket) -> None:
+        await connection.accept()
+        with suppress(WebSocketDisconnect):
+            await _converse(connection, Viewer(feed))
+
+    routes = [WebSocketRoute("/frames", frames), Route("/", _file), Route("/{name}", _file)]
+    return Starlette(routes=routes)
+
+
+async def _file(request: Request) -> Response:
+    name = request.path_params.get("name", "index.html")
+    if name not in _FILES:
+        return Response(status_code=404)
+    kind = _TYPES[name.rpartition(".")[2]]
+    return FileResponse(str(_FILES[name]), headers=_HEADERS, media_type=kind)
+
+
+async def _converse(connection: WebSocket, viewer: Viewer) -> None:
+    """A browser asks for a frame when it has drawn the last, so nothing ever queues up for it."""
+    due = 0.0
+    while (received := await connection.receive())["type"] == "websocket.receive":
+        try:
+            request = _decode_request(received.get("text") or "")
+        except ValueError:
+            await connection.close(_BAD_REQUEST)
+            return
+        await asyncio.sleep(due - time.monotonic())
+        due = time.monotonic() + FRAME_SECONDS
+        if isinstance(request, Order):
+            viewer.obey(request)
+        else:
+            await connection.send_text(msgspec.json.encode(viewer.frame(request)).decode())

@@ -1,0 +1,41 @@
+"""Made-up units that say exactly what a test wants."""
+
+import time
+from contextlib import contextmanager
+
+from latentloop.bus import wire
+from latentloop.bus.client import BrokerAddress, MqttClient
+from latentloop.bus.messages import Actuator, Measurement, Unit
+from latentloop.bus.service import Stamper
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def simple_unit(**more):
+    tags = {"actuators": [Actuator(name="valve", low=-1, high=1)]}
+    return Unit(**tags | {"measurements": [Measurement(name="level", unit="m")]} | more)
+
+
+def said(message, unit="tank", run="first"):
+    return Stamper(unit, run, wire.SENDERS.get(message.kind(), "monitor")).address(message)
+
+
+class Speaker:
+    def __init__(self, client):
+        self.client = client
+
+    def say(self, unit, *messages):
+        for message in messages:
+            topic = wire.topic("latentloop", unit, message.kind())
+            self.client.publish(topic, wire.encode(said(message, unit)), 0, message.retained)
+
+    def orders(self, seconds=0.05):
+        time.sleep(seconds)
+        return [wire.decode(*arrived) for arrived in self.client.poll(0.01)]
+
+
+@contextmanager
+def speaker(url):
+    with MqttClient(BrokerAddress.parse(url)) as client:
+        client.subscribe("latentloop/+/operate")
+        yield Speaker(client)
