@@ -10,6 +10,7 @@ import numpy as np
 
 with warnings.catch_warnings(action="ignore"):
     import do_mpc
+casadi.GlobalOptions.setNumpyMode(-1)
 
 
 def controller(A, B, C, setpoint, limit, rate, horizon, move_weight):

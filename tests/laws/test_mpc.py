@@ -13,6 +13,7 @@ from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.observer import MPCState
 from latentloop.controller.laws.programme import Quadratic, UnsolvedError
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import from_plain, to_plain
 from tests.laws.loop import Plant, column, lags, random_plant, rescaled, step_test, wood_berry
 
@@ -86,7 +87,7 @@ def test_an_output_limit_out_of_reach_is_no_failure():
 def test_runs_on_the_model_for_a_dead_sensor():
     mpc, plant = MPC(wood_berry, -4, 4, 0.5), Plant(wood_berry)
     plant.run(mpc, [0, 0], 200, load=0.1)
-    for reading in [NAN, np.inf] * 100:
+    for reading in [NAN, np.inf, 1e300] * 70:
         plant.step(mpc.step([plant.y[0], reading], [0.5, 1]) + 0.1)
     assert_allclose(plant.y, [0.5, 1], atol=0.01)
 
@@ -135,6 +136,12 @@ def test_limits_change_while_it_runs():
     with pytest.raises(ValueError, match="no value lies between"):
         mpc.u_max = -5
     assert mpc.u_max is None
+
+
+def test_a_new_constraint_within_reach_is_met_at_once():
+    mpc = MPC(wood_berry, -4, 4, 0.1)
+    mpc.constraints = ([1, 1], 0.15, 0.15)
+    assert mpc.step([0, 0], [9, -9]).sum() == pytest.approx(0.15)
 
 
 def test_a_frozen_input_leaves_the_work_to_the_others():
@@ -201,6 +208,29 @@ def test_doubt_about_the_gains_makes_it_gentler():
         return np.linalg.norm(MPC(model).step([0, 0], [1, 0]))
 
     assert first_move(3) < 0.7 * first_move(0.01)
+
+
+def test_doubt_does_not_spoil_a_plant_with_a_slow_zero():
+    model = random_plant(100)
+    doubtful = replace(model, gain_covariance=0.16**2 * np.eye(16))
+    errors, _ = step_test(model, lambda: MPC(doubtful, -4, 4, 0.5), n=200)
+    assert np.abs(errors[:, 100:]).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        Element(1, (2,), delay=100),
+        Element(1, (50, 2), leads=(500,)),
+        Element(1, denominator=(4, 0.1, 1)),
+        Element(2),
+    ],
+)
+def test_awkward_dynamics_settle_with_little_overshoot(element):
+    model = DynamicModel.from_elements([[element]])
+    Y, _ = Plant(model).run(MPC(model, -4, 4, 0.5), 1, 400)
+    assert Y.max() < 1.15
+    assert Y[-1] == pytest.approx(1, abs=0.05)
 
 
 def test_a_direction_of_unknown_sign_is_left_alone():

@@ -128,9 +128,13 @@ class InputLimits:
         )
         return u + move * scale if flag > 0 else None
 
-    def toward(self, goal: Array, previous: Array) -> Array:
-        """As far along the straight line to `goal` as the rate limits allow in one sample."""
-        move = goal - previous
-        over = np.abs(move) > self.rate
-        share = np.min(self.rate[over] / np.abs(move[over]), initial=1.0)
-        return self.clip(previous + share * move, previous)
+    def toward(self, goal: Array, previous: Array, via: Array | None = None) -> Array:
+        """As far along the straight line to `goal` as the rate limits allow in one sample.
+
+        The line starts at `via` if given, which must be within the rate limits of `previous`.
+        """
+        start = previous if via is None else via
+        move, over = goal - start, np.abs(goal - previous) > self.rate
+        room = self.rate - np.sign(move) * (start - previous)
+        share = np.min(room[over] / np.abs(move[over]), initial=1.0)
+        return self.clip(start + share * move, previous)

@@ -176,7 +176,7 @@ class MPC:
         except UnsolvedError as error:
             self.problem = f"No plan was found ({error}), so the inputs are held."
             goal = start
-        return limits.clip(goal, u) if start is u else limits.toward(goal, u)
+        return limits.clip(goal, u) if start is u else limits.toward(goal, u, via=start)
 
     def _programme(self, aimed: Array) -> Programme:
         if (key := aimed.tobytes()) != self._in_force:

@@ -1,7 +1,6 @@
 """The state of a running MPC, and the filter that keeps it in line with the measurements."""
 
 from dataclasses import dataclass
-from math import isfinite
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -99,7 +98,7 @@ class Observer:
         records, creeps, jumps = state.errors.tolist(), [], []
         for error, record, (slowest, reach) in zip(errors, records, self._settings, strict=True):
             creep = jump = 0.0
-            if isfinite(error):
+            if abs(error) < 1e100:  # not NaN, and its square is finite
                 seen, last, power, lagged = record
                 # The first reading only finds the level, and says nothing about noise.
                 news = error if seen else 0.0

@@ -48,6 +48,7 @@ class Plan:
         response = observer.response
         self.free, self._observer = free, observer
         self._ends = widening(max(2 * response.settling, 6), 1.65)
+        self._lag = np.median(response.lags)
         self.blocks = np.diff(self._ends, prepend=0)
         self.levels = np.tril(np.ones((len(self.blocks),) * 2)) * self.blocks
         self.horizon = self._ends[-1] + response.settling
@@ -62,12 +63,13 @@ class Plan:
         self.shift_pull = pull @ np.tile(response.gain @ free, (len(points), 1))
         self._error_hessian = pull @ np.concatenate(effects)
 
-        # A detour of the inputs from their target goes through gains that may be wrong.
-        spans = self.blocks * self._urgency(self._ends - self.blocks / 2)
+        # Each move goes through gains that may be wrong, until feedback has made up for it.
+        since, fading = points[:, None] - self._ends, np.exp(-1 / self._lag)
+        felt = fading ** np.maximum(since, 0) - fading ** np.maximum(since + self.blocks, 0)
         scaled = free / response.u_scale[:, None]
         doubt = CAUTION * scaled.T @ response.doubt(weights * response.y_scale) @ scaled
-        self._error_hessian += np.kron(self.levels.T * spans @ self.levels, doubt)
-        self.shift_pull += np.kron((self.levels.T @ spans)[:, None], doubt)
+        self._error_hessian += np.kron(felt.T * prices @ felt / (1 - fading) ** 2, doubt)
+        spans = self.blocks * self._urgency(self._ends - self.blocks / 2)
         self._move_hessian = np.diag(np.repeat(spans, free.shape[1]))
 
     def predictions(self, points: Array) -> tuple[Array, Array]:
@@ -81,8 +83,7 @@ class Plan:
         return self._observer.forecast(points), effects
 
     def _urgency(self, ahead: Array) -> Array:
-        lag = np.median(self._observer.response.lags)
-        return np.exp(np.minimum(URGENCY * ahead / lag, np.log(MOST_URGENT)))
+        return np.exp(np.minimum(URGENCY * ahead / self._lag, np.log(MOST_URGENT)))
 
     def hessian(self, price: float) -> Array:
         return self._error_hessian + price * self._move_hessian
