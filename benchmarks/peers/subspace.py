@@ -7,17 +7,11 @@ import sys
 import time
 import warnings
 
-import control
 import numpy as np
 from sippy_unipi import system_identification
 
 
 def free_run(model, inputs):
-    if not hasattr(model, "A"):
-        outputs = np.zeros((len(inputs), model.G.noutputs))
-        for i, j in np.ndindex(model.G.noutputs, model.G.ninputs):
-            outputs[:, i] += control.forced_response(model.G[i, j], U=inputs[:, j]).outputs
-        return outputs
     state, outputs = np.zeros(len(model.A)), []
     for u in inputs:
         outputs.append(model.C @ state + model.D @ u)

@@ -74,9 +74,13 @@ def random_plant(seed, outputs=3, inputs=3, lags=(8, 50), delay=12):
     return DynamicModel.from_elements([[element() for _ in range(inputs)] for _ in range(outputs)])
 
 
+def fresh_inputs(plant, hold=10):
+    return binary(np.random.default_rng(987), 2000, len(plant.u0), hold)
+
+
 def fresh_fit(model, plant, hold=10):
     """The free-run fit on fresh noise-free data, averaged over the outputs."""
-    U = binary(np.random.default_rng(987), 2000, len(plant.u0), hold)
+    U = fresh_inputs(plant, hold)
     return fit_percent(plant.simulate(U), model.simulate(U)).mean()
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from latentloop.models.dynamics.channels import Channels, ChannelSearch
+from latentloop.models.dynamics.feedback import echoes, has_feedback, same_row_effect
 from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.noise import Weighting, echoes, has_feedback
+from latentloop.models.dynamics.noise import Weighting
 from latentloop.models.dynamics.record import Record, prepare
 from latentloop.models.dynamics.refinement import (
     Drive,
@@ -66,7 +67,7 @@ class Study:
     def __init__(self, record: Record, sample_time: float, n_channels: int | None = None) -> None:
         self.record, self.sample_time = record, sample_time
         self.windows = Windows(record.U)
-        self.outputs = list(record.Y.T)
+        self.outputs = [y - same_row_effect(record.U, y) for y in record.Y.T]
         self.smooths = [
             fit_smooth(self.windows, y, np.flatnonzero(~np.isnan(y))) for y in self.outputs
         ]
@@ -165,7 +166,7 @@ class Study:
     def _scores(self, trials: Array) -> Array:
         """The free-run and the one-step fit of trial outputs, on the rows that they did not see."""
         fits = []
-        for y, trial, smooth in zip(self.outputs, trials, self.smooths, strict=True):
+        for y, trial, smooth in zip(self.record.Y.T, trials, self.smooths, strict=True):
             rows, spectrum = smooth.weighting.rows, smooth.weighting.spectrum
             held = held_out(len(rows))
             residual = replace(smooth.weighting, rows=rows[~held]).settled(y - trial)[rows]

@@ -12,19 +12,18 @@ import numpy as np
 from scipy.fft import dct, irfft
 from scipy.linalg import solve_toeplitz, toeplitz
 from scipy.optimize import nnls
-from scipy.special import fdtrc
 
-from latentloop.models.dynamics.statespace import delayed
 from latentloop.models.plain import Array
 
 # In output variances. Without a floor, noise-free data would have us model rounding error.
 FLOOR = 1e-6
 # The gain in -2 log likelihood at which noise counts as coloured.
 COLOURED = 5.0
+# The least share of the noise variance that counts as white. Where the quickest changes are nearly
+# free of noise, small errors of form there would otherwise outweigh the slow response.
+LEAST_WHITE = 0.15
 BANDS = 60
 PREDICTOR_LAGS = 40
-ECHO_SPANS = np.array([1, 3, 9, 27, 81])
-ECHO_OUTPUTS = 6
 
 
 @dataclass(frozen=True)
@@ -95,6 +94,7 @@ def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
         level = FLOOR + shapes @ weights
         return freedom @ (np.log(level) + power / level)
 
+    weights[0] = max(weights[0], LEAST_WHITE * white[0])
     return Spectrum(lags, weights if deviance(white) - deviance(weights) > COLOURED else white)
 
 
@@ -102,44 +102,6 @@ def _shapes(lags: Array, frequencies: Array) -> Array:
     rise = 2 - 2 * np.cos(frequencies)[:, None]
     lagged = 1 / (1 + rise * lags**2)
     return np.hstack([np.ones_like(rise), rise, lagged, lagged**2])
-
-
-def echoes(residuals: Array) -> list[Array]:
-    """For each output, running means of all outputs' past residuals, in its own scale.
-
-    Under feedback the inputs repeat past noise, so an error in the noise model would pass for
-    dynamics. Fitting these signals too keeps them apart, and lets a disturbance cross outputs.
-    """
-    sizes = residuals.std(axis=1) + np.sqrt(FLOOR)
-    means = _past_means(residuals / sizes[:, None])
-    likeness = np.abs(np.corrcoef(means[:, 1] + 1e-9 * np.arange(means.shape[2]))).reshape(len(sizes), -1)
-    return [
-        np.vstack((size * alike[:, None, None] * means)[np.argsort(-alike)[:ECHO_OUTPUTS]])
-        for size, alike in zip(sizes, likeness, strict=True)
-    ]
-
-
-def has_feedback(U: Array, residuals: Array) -> bool:
-    """Whether residuals so far help to predict an input beyond the inputs' own past (Granger's test)."""
-    own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
-    heard = np.vstack([residuals, *_past_means(residuals)[:ECHO_OUTPUTS, :3]])
-    spare = len(U) - len(own) - len(heard)
-    if spare < 10:
-        return False
-    without, with_ = (
-        ((U - known.T @ np.linalg.lstsq(known.T, U)[0]) ** 2).sum(axis=0) + FLOOR
-        for known in (own, np.vstack([own, heard]))
-    )
-    ratio = (without / with_ - 1).max() * spare / len(heard)
-    return bool(fdtrc(len(heard), spare, max(ratio, 0)) * U.shape[1] < 1e-4)
-
-
-def _past_means(signals: Array) -> Array:
-    """Signals x spans x rows: the mean of the last few values, not counting the present one."""
-    totals = np.cumsum(np.pad(signals, ((0, 0), (1, 0))), axis=1)
-    now = np.arange(signals.shape[1])
-    spans = ECHO_SPANS[ECHO_SPANS < len(now) / 4, None]
-    return (totals[:, None, :-1] - totals[:, np.maximum(now - spans, 0)]) / spans
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The rows of an experiment, checked and scaled for identification."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ MIN_ROWS = 30
 ROWS_PER_INPUT = 10
 MAX_INPUTS = 40
 LONG_GAP = 3
+LAST_ROWS = 10
 # The least share of an input's variance that the other inputs must leave unexplained.
 OWN_SHARE = 1e-4
 
@@ -135,11 +137,11 @@ def _check_constraints(inputs: Array, free: Array) -> None:
 
 def _check_excitation(inputs: Array, names: list[str], free: Array, filled: Array) -> None:
     movable = np.abs(free).max(axis=1) > 1e-9
-    if still := [name for name, bad in zip(names, _still(inputs) & movable, strict=True) if bad]:
-        raise ValueError(
-            f"too little excitation: input {', '.join(map(repr, still))} never moves, "
-            "so its effect cannot be identified"
-        )
+    for name, column in compress(zip(names, inputs.T, strict=True), movable):
+        if fault := _too_plain(column):
+            raise ValueError(
+                f"too little excitation: input {name!r} {fault}, so its effect cannot be identified"
+            )
     whole = inputs[~filled] if (~filled).sum() >= MIN_ROWS else inputs
     scale = np.where(movable, inputs.std(axis=0), 1.0)
     basis = np.linalg.qr(free / scale[:, None])[0]
@@ -152,6 +154,18 @@ def _check_excitation(inputs: Array, names: list[str], free: Array, filled: Arra
             f"too little excitation: inputs {', '.join(map(repr, bound))} only move together, so "
             "their effects cannot be told apart; move them separately or state the constraint"
         )
+
+
+def _too_plain(column: Array) -> str | None:
+    if _still(column):
+        return "never moves"
+    if _still(column[:-LAST_ROWS]):
+        return f"moves only in the last {LAST_ROWS} rows"
+    # Two earlier values and a constant predict a ramp or a sine wave exactly, and nothing richer.
+    centred = column - column.mean()
+    earlier = np.column_stack([centred[1:-1], centred[:-2], np.ones(len(column) - 2)])
+    left = centred[2:] - earlier @ np.linalg.lstsq(earlier, centred[2:])[0]
+    return "is a plain ramp or wave" if left.std() < 1e-5 * centred.std() else None
 
 
 def _centre(inputs: Array, free: Array) -> Array:

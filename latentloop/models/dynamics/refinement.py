@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg import eigh
 
 from latentloop.models.dynamics.descent import Prior, descend
 from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum
@@ -23,6 +24,10 @@ from latentloop.models.plain import Array
 
 # The prior size of a slow tail that the chosen orders may have missed, as a share of the gain.
 TAIL = 0.05
+# The prior size of a gain that was not seen, in standard deviations of output and input.
+IDLE_GAIN_SD = 30.0
+# An output that showed no response gives no time scale, so its lag is taken as this many samples.
+IDLE_LAG = 20.0
 
 
 class Drive:
@@ -123,7 +128,8 @@ def gain_errors(
     n_inputs = drive.U.shape[1]
     residual = y - drive.output(response)
     idle = np.setdiff1d(np.arange(n_inputs), response.inputs)
-    typical = np.where(np.arange(6) == T1, prior.mean, ABSENT)
+    typical = ABSENT.copy()
+    typical[T1] = prior.mean[T1] if len(response.inputs) else np.log(IDLE_LAG)
     tails = np.tile(ABSENT, (len(response.inputs), 1))
     tails[:, T1] = np.log(3 * np.exp(response.sections[:, [T1, T3]]).sum(axis=1))
     sections = np.vstack([response.sections, tails, np.tile(typical, (len(idle), 1))])
@@ -133,6 +139,7 @@ def gain_errors(
     precision = np.tile(prior.precision, (len(sections), 1))
     sizes = TAIL * np.abs(response.sections[:, [GAIN, LEAD]]).max(axis=1, initial=1e-6)
     precision[len(tails) : 2 * len(tails), GAIN] = sizes**-2
+    precision[2 * len(tails) :, GAIN] = IDLE_GAIN_SD**-2
     slopes = drive.linearise(Response(sections, inputs), free)[1]
 
     white, covariance = _laplace(slopes, precision[free], weighting)
@@ -142,7 +149,28 @@ def gain_errors(
     # How far the wider model would move the gains counts as error too.
     shift = influence @ noise - to_gains @ covariance @ (precision * (sections - prior.mean))[free]
     spread = to_gains @ covariance @ to_gains.T + np.outer(shift, shift)
+    if len(response.inputs):
+        spread = _at_least(spread, _confusion(drive, response, weighting))
     return Errors(spread, influence, noise, weighting)
+
+
+def _confusion(drive: Drive, response: Response, weighting: Weighting) -> Array:
+    """The gains' covariance if every input had the shape of the strongest section.
+
+    Inputs that move alike are told apart by their chosen shapes alone, which proves nothing.
+    """
+    strongest = response.sections[[np.abs(response.sections[:, GAIN]).argmax()]]
+    strongest[:, [GAIN, LEAD]] = 1.0, 0.0
+    inputs = np.arange(drive.U.shape[1])
+    slopes = drive(step_responses(strongest, drive.times(strongest)), inputs)
+    return _laplace(slopes, np.full(len(inputs), IDLE_GAIN_SD**-2), weighting)[1]
+
+
+def _at_least(covariance: Array, least: Array) -> Array:
+    """`covariance`, widened in the directions in which `least` is wider."""
+    ratios, directions = eigh(covariance, least)
+    back = least @ directions
+    return covariance + back * np.maximum(1 - ratios, 0) @ back.T
 
 
 def joint_covariance(errors: list[Errors]) -> Array:

@@ -119,7 +119,9 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
     priors = np.outer(scales, profiles[choice])
     start = ((1 - windows.averages[-1]) * np.sqrt(priors[-1, :, None]))[profiles[choice] > 1e-9]
     steps = mean.reshape(groups, knots)[:-1] @ windows.ramps
-    return Smooth(steps, priors[:-1], float(lags[choice]), Weighting(rows, spectrum, start, start[:0]))
+    return Smooth(
+        steps, priors[:-1], float(lags[choice]), Weighting(rows, spectrum, start, start[:0])
+    )
 
 
 def _profiles(knots: Array, lags: Array) -> Array:

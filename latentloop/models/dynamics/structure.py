@@ -116,7 +116,9 @@ class Search:
         free = ~unused(response.sections).reshape(1, -1)
         prior = self.prior.tiled(len(response.inputs))
         x, cost = descend(squares, response.sections.reshape(1, -1), free, prior, 20)
-        return Response(x.reshape(-1, 6), response.inputs), cost[0] + PRICE * free.sum() + _surcharge(response.inputs)
+        return Response(x.reshape(-1, 6), response.inputs), cost[
+            0
+        ] + PRICE * free.sum() + _surcharge(response.inputs)
 
     def _seen_by(self, j: int, others: Response) -> tuple[Array, Array]:
         """The misfit as a function of input j's section, if the others adjust to first order."""

@@ -1,0 +1,79 @@
+"""Links between inputs and noise that would pass for dynamics: feedback, and same-row effects."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from latentloop.models.dynamics.noise import FLOOR
+from latentloop.models.dynamics.statespace import delayed
+from latentloop.models.plain import Array
+
+ECHO_SPANS = np.array([1, 3, 9, 27, 81])
+ECHO_OUTPUTS = 6
+# How many standard errors prove an effect within the same row.
+PROOF = 6.0
+
+
+def same_row_effect(U: Array, y: Array) -> Array:
+    """What planned moves did to `y` in the very row in which they were made.
+
+    Rows logged slowly show this. Without it the effect arrives one sample later, where a model can
+    follow it. For an input that may be under feedback it cannot be told from the controller.
+    """
+    moves = np.diff(U, axis=0, prepend=U[:1])[:, _planned(U)]
+    past = [delayed(np.column_stack([U, y]), lag) for lag in (1, 2, 3)]
+    X = np.column_stack([moves, *past, np.ones(len(y))])
+    whole = np.flatnonzero(~np.isnan(X.sum(axis=1) + y))[3:]
+    if len(whole) < 3 * X.shape[1]:
+        return np.zeros(len(y))
+    inverse = np.linalg.pinv(X[whole].T @ X[whole], hermitian=True)
+    weights = inverse @ (y[whole] @ X[whole])
+    variance = np.var(y[whole] - X[whole] @ weights) + FLOOR
+    proven = weights**2 > PROOF**2 * variance * inverse.diagonal()
+    return moves @ (weights * proven)[: moves.shape[1]]
+
+
+def echoes(residuals: Array) -> list[Array]:
+    """For each output, running means of all outputs' past residuals, in its own scale.
+
+    Under feedback the inputs repeat past noise, so an error in the noise model would pass for
+    dynamics. Fitting these signals too keeps them apart, and lets a disturbance cross outputs.
+    """
+    sizes = residuals.std(axis=1) + np.sqrt(FLOOR)
+    means = _past_means(residuals / sizes[:, None])
+    likeness = np.abs(np.corrcoef(means[:, 1] + 1e-9 * np.arange(means.shape[2]))).reshape(
+        len(sizes), -1
+    )
+    return [
+        np.vstack((size * alike[:, None, None] * means)[np.argsort(-alike)[:ECHO_OUTPUTS]])
+        for size, alike in zip(sizes, likeness, strict=True)
+    ]
+
+
+def has_feedback(U: Array, residuals: Array) -> bool:
+    """Granger's test: whether residuals so far predict an input beyond the inputs' own past."""
+    own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
+    heard = np.vstack([residuals, *_past_means(residuals)[:ECHO_OUTPUTS, :3]])
+    spare = len(U) - len(own) - len(heard)
+    U = U[:, ~_planned(U)]
+    if spare < 10 or not U.size:
+        return False
+    without, with_ = (
+        ((U - known.T @ np.linalg.lstsq(known.T, U)[0]) ** 2).sum(axis=0) + FLOOR
+        for known in (own, np.vstack([own, heard]))
+    )
+    ratio = (without / with_ - 1).max() * spare / len(heard)
+    return bool(fdtrc(len(heard), spare, max(ratio, 0)) * U.shape[1] < 1e-4)
+
+
+def _past_means(signals: Array) -> Array:
+    """Signals x spans x rows: the mean of the last few values, not counting the present one."""
+    totals = np.cumsum(np.pad(signals, ((0, 0), (1, 0))), axis=1)
+    now = np.arange(signals.shape[1])
+    spans = ECHO_SPANS[ECHO_SPANS < len(now) / 4, None]
+    return (totals[:, None, :-1] - totals[:, np.maximum(now - spans, 0)]) / spans
+
+
+def _planned(U: Array) -> Array:
+    """Which inputs are mostly held or have few levels. A controller answers noise at each sample."""
+    levels = np.array([len(np.unique(column)) for column in U.T])
+    return (levels <= 3) | ((np.diff(U, axis=0) != 0).mean(axis=0) < 0.35)
