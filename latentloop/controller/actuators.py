@@ -63,7 +63,9 @@ class Actuators:
             allowed = self.toward(wanted, present)
         else:
             allowed = self.limits.clip(wanted, present)
-        return allowed, bool((np.abs(allowed - wanted) > _ROUNDING * self.excitation).any())
+        changed = (np.abs(allowed - wanted) > _ROUNDING * self.excitation).any()
+        # A valve that sticks breaks a constraint by itself, and no law can mend that in one move.
+        return allowed, bool(changed and self._meets_constraints(present))
 
     def _allows(self, wanted: Sequence[float], present: Sequence[float]) -> bool:
         return all(

@@ -5,6 +5,7 @@ leaves the batch that nominal settings would have made. The correction is the re
 such batch, so moves on their way are not made twice, and it ends by itself when the upset does.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +53,7 @@ class Correction:
     vouched: dict[int, bool] = field(default_factory=dict)
     caution: float = 0.0  # further margin, learnt from the lab's failures of such batches
     contradicted: bool = False
+    passed_on_estimates: bool = False  # the last batch, whose verdict a faulty sensor made unknown
     worth_mending: Array = field(default_factory=lambda: np.zeros(0))
 
     def use(self, model: DynamicModel, actuators: Actuators, u: Array) -> None:
@@ -65,16 +67,31 @@ class Correction:
             self.samples.add(np.concatenate((effect, y - effect)))
             self.last_step = step
 
-    def batch_ended(self, batch: Batch, unit: Unit, known: Knowledge) -> None:
-        """Learn from a batch, unless a measurement was missing or distrusted for much of it."""
+    def batch_ended(
+        self, batch: Batch, unit: Unit, known: Knowledge, distrusted: Collection[str]
+    ) -> None:
+        """Learn from a batch, unless a measurement was missing for much of it.
+
+        The features of the sensors that were `distrusted` in it are taken from their estimates.
+        """
         since, length = self.last_step - batch.first_step + 1, batch.step - batch.first_step + 1
         if not 0 < length <= since <= min(self.samples.count, LONGEST_BATCH):
             return
         rows = self.samples.last(since)[:length]
         x = to_array(batch.x, unit.feature_names)
-        if np.isnan(rows).mean(axis=0).max() > 0.5 or not np.isfinite(x).all():
+        if np.isnan(rows).mean(axis=0).max() > 0.5:
             return
         effect, y_free = np.split(np.nanmean(rows, axis=0), 2)
+        spoilt = [
+            (k, tag.mean_of) for k, tag in enumerate(unit.features) if tag.mean_of in distrusted
+        ]
+        for feature, name in spoilt:
+            x[feature] = (effect + y_free)[unit.measurement_names.index(name or "")]
+        if not np.isfinite(x).all():
+            return
+        self.passed_on_estimates = bool(spoilt) and all(
+            model.response(x) >= model.threshold for model in known.classes
+        )
         self.forecast.update(np.concatenate((x - known.feature_map @ effect, y_free)))
         self.forecast_batch = batch.batch
 
@@ -108,19 +125,21 @@ class Correction:
         if verdict.good:
             self.vouched[verdict.batch] = bool(self.frontier and self.frontier.pressed)
             self.vouched.pop(verdict.batch - AWAITED_GRADES, None)
-        doubted, self.contradicted = self.contradicted or not verdict.good, False
+        passed = verdict.good or self.passed_on_estimates
+        doubted, self.contradicted = self.contradicted or not passed, False
         if self.move is None and not doubted:
             return None
         x_free, y_free = np.split(self.forecast.value, [len(unit.features)])
         present = np.zeros(len(actuators.names)) if self.move is None else self.move
+        present = np.where(actuators.stuck, actuators.low - actuators.nominal, present)
         found, move = self._solve(verdict, x_free, present, known, actuators, settings)
-        if _negligible(move, actuators):
+        if negligible(move, actuators):
             self.calm += 1
             if self.move is None or self.calm >= CALM_BATCHES:
                 return self.end("the batches are good at the nominal settings again", actuators)
         else:
             self.calm = 0
-        if not doubted and _negligible(move - present, actuators):
+        if not doubted and negligible(move - present, actuators):
             return None
         self.move, self.worth_mending = move, _worth_mending(known, actuators)
         y = y_free + known.dynamics.gain @ move
@@ -170,7 +189,7 @@ class Correction:
         rows, ends = self.frontier.limits(models, x_free, directions)
 
         def freedom(start: Array) -> dict[str, Any]:
-            given = _freedom(actuators, actuators.nominal + start, directions)
+            given = freedom_of(actuators, actuators.nominal + start, directions)
             for row, end in zip(rows, ends - rows @ start, strict=True):
                 given["constraints"].append(Constraint(row, upper=end, name="the frontier"))
             return given
@@ -189,7 +208,7 @@ class Correction:
         return found, move
 
 
-def _negligible(move: Array, actuators: Actuators) -> bool:
+def negligible(move: Array, actuators: Actuators) -> bool:
     return bool((np.abs(move) < DEADBAND * actuators.excitation).all())
 
 
@@ -203,7 +222,7 @@ def _worth_mending(known: Knowledge, actuators: Actuators) -> Array:
     return reach @ np.linalg.solve(effect.T @ effect + damping, effect.T @ in_sds)
 
 
-def _freedom(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:
+def freedom_of(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:
     return {
         "directions": directions,
         "lower": actuators.low - start,

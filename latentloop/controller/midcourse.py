@@ -12,8 +12,7 @@ import numpy as np
 from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.correction import _freedom as freedom_of
-from latentloop.controller.correction import _negligible as negligible
+from latentloop.controller.correction import freedom_of, negligible
 from latentloop.controller.knowledge import Knowledge
 from latentloop.models.classes.repair import Repair, repair, step_back
 from latentloop.models.plain import Array

@@ -167,7 +167,8 @@ class Controller:
             state.correction.graded(state.grades.pop(0))
         for batch in batches:
             state.mid_course.batch_ended(batch)
-            state.correction.batch_ended(batch, state.unit, state.known)
+            spoilt = [name for name, at in state.distrusted_at.items() if at >= batch.first_step]
+            state.correction.batch_ended(batch, state.unit, state.known, spoilt)
             known = state.known
             experiment.batch_ended(settings, self._actuators, known.dynamics, bool(known.classes))
         for message in news:
@@ -216,6 +217,7 @@ class Controller:
             return
         active, planned = course.goal is not None, actuators.nominal
         planned = planned if correction.move is None else planned + correction.move
+        planned = np.where(actuators.stuck, state.u, planned)
         if not (state.correcting and state.experiment.phase == "done" and self._may_correct(state)):
             course.goal = None
         elif setpoint := course.respond(

@@ -35,7 +35,7 @@ class HealthSettings(Settings, kw_only=True):
     false_alarm_rate: Annotated[float, Meta(gt=0, lt=0.5)] = 0.002
     after: Annotated[int, Meta(ge=50)] = 500
     raise_after: Annotated[int, Meta(ge=1)] = 8
-    clear_after: Annotated[int, Meta(ge=1)] = 20
+    clear_after: Annotated[int, Meta(ge=1)] = 30
 
 
 @dataclass
@@ -77,7 +77,10 @@ class HealthWatch:
     def _report(self, tick: Tick, settings: HealthSettings, found: Reading, health: Health) -> None:
         names = tick.unit.measurement_names
         self.alarm = alarm = self.alarm or Debouncer(settings.raise_after, settings.clear_after)
-        change = alarm.update(found.alarm and not self.commissioning)
+        # One cause gives one alarm: it outlasts a lasting upset, and a sensor's own replaces it.
+        lasting = alarm.active and self.trust.upset
+        muted = self.commissioning or tick.step <= self.trust.alarmed_at + settings.clear_after
+        change = alarm.update(lasting or (found.alarm and not muted))
         if change == "raised":
             self.suspect = names[found.blamed]
             text = f"The measurements are abnormal, {self.suspect} most of all."

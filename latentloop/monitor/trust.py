@@ -27,8 +27,14 @@ class Trust:
     screen: SensorScreen | None = None
     arbiter: Arbiter = field(default_factory=Arbiter)
     alarms: dict[int, str] = field(default_factory=dict)  # the symptom, by sensor
+    alarmed_at: int = 0
     # By sensor, for its latest distrusted samples: the step, and the estimate less the reading.
     spoilt: dict[int, History] = field(default_factory=dict)
+
+    @property
+    def upset(self) -> bool:
+        """Whether the process has shifted and not yet come back."""
+        return self.screen is not None and self.screen.upset_at is not None
 
     def use(self, screen: SensorScreen) -> None:
         """A new model of normal operation forgives no sensor."""
@@ -100,7 +106,7 @@ class Trust:
                 self.alarms.pop(sensor, None)
                 odds.pop(sensor, None)
             elif sensor not in self.alarms:
-                self.alarms[sensor] = doubt.symptom
+                self.alarms[sensor], self.alarmed_at = doubt.symptom, tick.step
                 if doubt.symptom == "shifted":
                     odds[sensor] = 0.0
                 text = f"{name} {_SYMPTOMS[doubt.symptom]}, so it is not trusted."

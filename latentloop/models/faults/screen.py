@@ -176,7 +176,7 @@ class SensorScreen:
 
     def _follow_upset(self, split: Split, age: int) -> None:
         """The centre follows quickly while the upset spreads, and then averages what it sees."""
-        offset = (self.level - self.centre) * split.trusted
+        offset = split.inferred.dot(self.level - self.centre)
         self.centre = self.centre + offset / max(10, age - _SPREAD // 2)
         if self.row % _CONFIRM == 0 and age > _RECOVER:
             from_normal = self.level.dot(split.precision).dot(self.level)
