@@ -1,6 +1,7 @@
 """Messages as topics and flat JSON."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -33,6 +34,7 @@ _SCALAR_FIELDS = {
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
+@lru_cache(maxsize=32_768)
 def topic(prefix: str, unit: str | None, kind: str) -> str:
     """`<prefix>/<unit>/<kind>`, for every unit if `unit` is None. A unit's name stays one level."""
     if not prefix or prefix[0] in "/$" or "+" in prefix or "#" in prefix:
@@ -101,12 +103,11 @@ def read_json(payload: bytes, parse: Callable[[bytes], Any] = msgspec.json.decod
 def _nest(kind: type[Message], flat: dict[str, Any]) -> dict[str, Any]:
     scalars = _SCALAR_FIELDS[kind]
     tags: dict[str, dict[str, Any]] = {field: {} for field in TAG_FIELDS[kind]}
-    nested: dict[str, Any] = dict(tags)
-    for key, value in flat.items():
-        if key in scalars:
-            nested[key] = value
-        else:
+    for key in flat if tags else ():
+        if key not in scalars:
             field, _, tag = key.partition("_")
             if field in tags:
-                tags[field][tag] = value
-    return nested
+                tags[field][tag] = flat[key]
+    flat.pop("kind", None)  # the topic says it
+    flat.update(tags)
+    return flat

@@ -1,6 +1,7 @@
 """A process that serves one role for many units. It publishes only what it has stored."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from latentloop.hosting.station import Station
 log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 0.1
+GATHER_SECONDS = 0.005
+VISITS_A_SECOND = 2000
 STATIONS_AT_ONCE = 50
 STATUSES_A_SECOND = 100
 MAX_WAITING = 100_000
@@ -53,10 +56,10 @@ class Host:
         self._touched: set[Station] = set()
         self._round: list[Station] = []
         periods = [plan.mapping.unit.sample_time for plan in plans.values() if plan.mapping]
-        self._round_seconds = min([ROUND_SECONDS, *(period / 4 for period in periods)])
+        self._longest_round = min(periods, default=math.inf) / 4
         self._next_round = self._connected_at = 0.0
         self._connections = 0
-        self._speaking = False
+        self._speaking = self._drained = False
         everywhere = [wire.topic(self._prefix, None, kind) for kind in _OF_EVERY_UNIT]
         client.follow(dict.fromkeys([self._fleet_topic, *everywhere], 0))
         for name in store.units():
@@ -66,17 +69,29 @@ class Host:
 
     def pump(self, timeout: float) -> None:
         wait = 0 if self._round else min(timeout, max(self._next_round - time.monotonic(), 0))
+        if wait and self._drained and len(self.stations) > STATIONS_AT_ONCE:
+            # A short pause lets many units share one write to the disk.
+            time.sleep(pause := min(wait, GATHER_SECONDS))
+            wait -= pause
         arrivals = self.client.arrivals(wait)
+        self._drained = len(arrivals) < READ_AT_ONCE
         now = time.monotonic()
         if self._connections != self.client.connections:
             self._on_connected(now)
         self.received += len(arrivals)
+        # Decoding all before handling any keeps each job's code in the processor's cache.
+        messages: list[Message] = []
         for topic, payload, retained in arrivals:
             try:
-                self._route(topic, payload, retained, now)
+                self._route(topic, payload, retained, now, messages)
             except Rejected as error:
                 self._reject(topic, error)
-        self._keep_up(now, drained=len(arrivals) < READ_AT_ONCE)
+        for message in messages:
+            if isinstance(message, (Unit, Status)):
+                self._directory.hear(message, now)
+            if station := self.stations.get(message.unit):
+                self._contained(station, station.receive, message, now)
+        self._keep_up(now)
         for station in self._touched:
             if station.session and station.session.must_save:
                 self._contained(station, station.session.save)
@@ -98,7 +113,9 @@ class Host:
     def command(self, command: Command) -> None:
         self._commands.append(command)
 
-    def _route(self, topic: str, payload: bytes, retained: bool, now: float) -> None:
+    def _route(
+        self, topic: str, payload: bytes, retained: bool, now: float, messages: list[Message]
+    ) -> None:
         if readers := self._readers.get(topic):
             for station in readers:
                 self._contained(station, station.read, topic, payload, retained, now)
@@ -107,11 +124,7 @@ class Host:
                 log.warning("%s: another %s has it; standing by", name, self.role)
                 self._shelve(name)
         elif topic.startswith(f"{self._prefix}/"):
-            message = wire.decode(topic, payload)
-            if isinstance(message, Unit | Status):
-                self._directory.hear(message, now)
-            if station := self.stations.get(message.unit):
-                self._contained(station, station.receive, message, now)
+            messages.append(wire.decode(topic, payload))
 
     def _contained(self, station: Station, work: Callable[..., None], *arguments: object) -> None:
         """An error in one unit stays there. One of the state file ends the process."""
@@ -145,17 +158,19 @@ class Host:
             for endpoint in station.session.endpoints.values() if station.session else ():
                 endpoint.reconnected()
 
-    def _keep_up(self, now: float, drained: bool) -> None:
+    def _keep_up(self, now: float) -> None:
         if self.fleet.due(now):
             self._share_out(now)
             self._beat(now)
         if not self._round and now >= self._next_round:
-            self._round, self._next_round = list(self.stations.values()), now + self._round_seconds
+            self._round = list(self.stations.values())
+            seconds = max(len(self._round) / VISITS_A_SECOND, ROUND_SECONDS)
+            self._next_round = now + min(seconds, self._longest_round)
         heartbeat_seconds = max(len(self.stations) / STATUSES_A_SECOND, 1)
         may_save = 2
         for station in self._round[-STATIONS_AT_ONCE:]:
             if self.stations.get(station.plan.name) is station:
-                self._contained(station, station.keep_up, now, drained, heartbeat_seconds)
+                self._contained(station, station.keep_up, now, self._drained, heartbeat_seconds)
                 if may_save and station.session and station.session.save_is_due(now):
                     station.session.must_save, may_save = True, may_save - 1
         del self._round[-STATIONS_AT_ONCE:]
@@ -229,15 +244,13 @@ class Host:
                 for topic, payload in plant_payloads(command, station.plan.mapping).items():
                     self.client.publish(topic, payload)
         with self.client.together() if len(self._outgoing) > 4 else nullcontext():
-            while self._outgoing:
-                self._send(self._outgoing.popleft())
-
-    def _send(self, message: Message) -> None:
-        if not isinstance(message, Command) or self.fleet.settled(time.monotonic()):
-            topic = wire.topic(self._prefix, message.unit, message.kind())
-            qos = wire.quality_of_service(message)
-            self.client.publish(topic, wire.encode(message), qos, message.retained)
-            self.sent += 1
+            for message, payload in [(each, wire.encode(each)) for each in self._outgoing]:
+                if not isinstance(message, Command) or self.fleet.settled(time.monotonic()):
+                    topic = wire.topic(self._prefix, message.unit, message.kind())
+                    qos = wire.quality_of_service(message)
+                    self.client.publish(topic, payload, qos, message.retained)
+        self.sent += len(self._outgoing)
+        self._outgoing.clear()
 
     def _may_command(self, command: Command) -> bool:
         unexpired = time.time() * 1000 < (command.expires_ts or 0)

@@ -1,8 +1,12 @@
 """Opens a host on its state file and its broker."""
 
+import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from latentloop.bus.client import BrokerAddress, MqttClient
 from latentloop.bus.messages import Role
@@ -10,6 +14,24 @@ from latentloop.files.state import StateFile
 from latentloop.hosting.config import Deployment
 from latentloop.hosting.host import Host
 from latentloop.hosting.plans import Plan
+
+
+@contextmanager
+def tuned_interpreter() -> Iterator[None]:
+    """For a process that does nothing but serve."""
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    # Each read or write would otherwise wait 5 ms for a fit in the background to let go.
+    sys.setswitchinterval(0.0001)
+    # A full collection that walks the libraries' objects holds up every unit.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        with threadpool_limits(1):  # the same digits as `run` gives
+            yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
 
 
 @contextmanager

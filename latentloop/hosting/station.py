@@ -127,6 +127,7 @@ class Station:
         except Rejected as error:
             log.warning("cannot serve %r: %s", self.plan.name, error)
             return
+        session.endpoint.inbox.skip_to("plant", min(offer.seq, 1))
         if self._link.role == "controller" and session.unit.clock == "paced":
             self._skip_to_present(session, status)
         self._follow(session, status, now)

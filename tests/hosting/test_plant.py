@@ -138,7 +138,7 @@ def test_a_limit_edited_in_the_file_holds_after_a_restart_and_other_tags_are_ref
     more(site, tank.commands, 10)
     assert all(4.9 <= command["value"] <= 5.1 for command in tank.commands[before:])
     site.crash(controller)
-    with pytest.raises(ValueError, match="cannot resume 'tank'.*its tags"):
+    with pytest.raises(ValueError, match=r"cannot resume 'tank'.*its tags"):
         site.host("controller", narrow.replace("heat", "cold"))
 
 

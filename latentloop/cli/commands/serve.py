@@ -1,6 +1,5 @@
 import logging
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,11 +120,9 @@ def _host(
     seed: int | None,
     units: int,
 ) -> None:
-    from threadpoolctl import threadpool_limits
-
     from latentloop.hosting.config import load_deployment
     from latentloop.hosting.plans import make_plans
-    from latentloop.hosting.serving import open_host
+    from latentloop.hosting.serving import open_host, tuned_interpreter
 
     deployment, folder = load_deployment(config, units)
     deployment.broker, deployment.prefix = broker or deployment.broker, prefix or deployment.prefix
@@ -133,10 +130,8 @@ def _host(
     state = state or Path(f"latentloop-{role}.sqlite")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("latentloop").setLevel(logging.INFO)
-    # Each read or write would otherwise wait 5 ms for a fit in the background to let go.
-    sys.setswitchinterval(0.0001)
     with (
-        threadpool_limits(1),
+        tuned_interpreter(),
         open_host(role, deployment, plans, state) as host,
         _stop_request() as stop,
     ):
