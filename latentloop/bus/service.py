@@ -46,7 +46,7 @@ class Stamper:
 
     def address(self, message: Message) -> Message:
         message.unit, message.run, message.source = self.unit, self.run, self.role
-        message.ts = time.time_ns() // 1_000_000
+        message.ts = message.ts or time.time_ns() // 1_000_000
         return message
 
     def stamp(self, message: Message) -> Message:

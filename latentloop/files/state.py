@@ -122,8 +122,8 @@ class StateFile:
         row = unit, sender, first, first + len(sent) - 1, pack(sent)
         self._write("REPLACE INTO sent VALUES (?, ?, ?, ?, ?)", *row)
         self._write(
-            "DELETE FROM sent WHERE unit = ? AND sender = ? AND first < ?3 AND last < ?3",
-            *(unit, sender, since),
+            "DELETE FROM sent WHERE unit = ? AND sender = ? AND first < ? AND last < ?",
+            *(unit, sender, since, since),
         )
 
     def sent(self, unit: str, sender: str, first: int, last: int) -> list[bytes]:

@@ -48,6 +48,7 @@ class Heartbeat(Struct, kw_only=True):
 class Fleet:
     def __init__(self, worker: str, deployment: Deployment) -> None:
         self.held: set[str] = set()
+        self.inherited: set[str] = set()  # units of processes that fell silent
         self.echoed = False
         self._worker, self._instance = worker, uuid4().hex[:12]
         self._deployment = deployment
@@ -108,7 +109,8 @@ class Fleet:
         """The units to take on now, of those that this process could serve."""
         if self.settled(now):
             patience = self._deployment.take_over_seconds
-            self._peers = {k: peer for k, peer in self._peers.items() if now - peer[0] < patience}
+            for name in [name for name, (at, _) in self._peers.items() if now - at > patience]:
+                self.inherited |= set(self._peers.pop(name)[1].holds).intersection(servable)
         taken = self.held.union(*(peer.holds for _, peer in self._peers.values()))
         room = self._deployment.max_units - len(self.held)
         free = [unit for unit in servable if unit not in taken] if room > 0 else []

@@ -47,7 +47,8 @@ class Gateway:
             away = wall - progress.ts / 1000 if progress.ts else 0
             periods = max(round(away / self._period), 1)
         step = sample.step = progress.step + periods
-        sample.time, sample.ts = step * self._period, int(wall * 1000)
+        # Dated by its place, so that readings which queued behind a pause do not pass for fresh.
+        sample.time, sample.ts = step * self._period, int((wall - self.sampler.late) * 1000)
         stale = self.sampler.stale(now)
         self.stale = (stale[0].name, stale[0].source.topic) if stale else None
         messages = self.batcher.finish_by(step - 1)

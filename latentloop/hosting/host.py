@@ -200,7 +200,8 @@ class Host:
         self.client.publish(self._fleet_topic, msgspec.json.encode(beat))
 
     def _open(self, name: str) -> None:
-        station = self.stations[name] = Station(self._directory.plan(name), self)
+        plan, inherited = self._directory.plan(name), name in self.fleet.inherited
+        station = self.stations[name] = Station(plan, self, inherited)
         self._touched.add(station)
         plant_topics = self._plant_topics(station)
         for topic in plant_topics:
@@ -213,7 +214,7 @@ class Host:
         if (station := self.stations.pop(name, None)) is None:
             return
         if station.session:
-            station.session.save()
+            self._contained(station, station.session.save)
         self._touched.discard(station)
         self.store.shelve(name)
         self._outgoing = deque((m for m in self._outgoing if m.unit != name), MAX_WAITING)
@@ -230,6 +231,7 @@ class Host:
     def _own_topics(self, station: Station) -> dict[str, int]:
         own = {self.role, "plant"} if self._plant_topics(station) else {self.role}
         kinds = [k for k in KINDS if k not in _OF_EVERY_UNIT and wire.SENDERS.get(k) not in own]
+        kinds += ["model"] if station.inherited else []
         return {wire.topic(self._prefix, station.plan.name, kind): 0 for kind in kinds}
 
     def _flush(self) -> None:
@@ -245,7 +247,9 @@ class Host:
                     self.client.publish(topic, payload)
         with self.client.together() if len(self._outgoing) > 4 else nullcontext():
             for message, payload in [(each, wire.encode(each)) for each in self._outgoing]:
-                if not isinstance(message, Command) or self.fleet.settled(time.monotonic()):
+                if len(payload) > wire.MAX_PAYLOAD_BYTES:
+                    log.error("%s: a %s message is too large to send", message.unit, message.kind())
+                elif not isinstance(message, Command) or self.fleet.settled(time.monotonic()):
                     topic = wire.topic(self._prefix, message.unit, message.kind())
                     qos = wire.quality_of_service(message)
                     self.client.publish(topic, payload, qos, message.retained)

@@ -30,6 +30,7 @@ class Sampler:
     def __init__(self, mapping: Mapping) -> None:
         self.outdated = 0  # readings that were repeated or overtaken
         self.missed = 0  # samples for which a regular tag did not come
+        self.late = 0.0  # seconds by which the last sample missed its time
         self._period = mapping.unit.sample_time
         self._tags = [
             _Tag(name, source, source.stale_seconds or mapping.stale_seconds)
@@ -74,6 +75,7 @@ class Sampler:
             periods = 1 if self.complete else max(round((now - self._due) / self._period), 1)
             self.missed += periods if self._awaited else 0
         self._due = (self._due or now) + (periods or 1) * self._period
+        self.late = max(now - self._due + self._period, 0)
         self._awaited = set(self._regular)
         values = [(tag.name, tag.value if now <= tag.good_until else None) for tag in self._tags]
         return Sample(u=dict(values[: self._inputs]), y=dict(values[self._inputs :])), periods

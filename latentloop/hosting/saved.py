@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from latentloop.bus.messages import Rejected, Unit
+from latentloop.bus.messages import Model, Rejected, Unit
+from latentloop.controller.knowledge import Knowledge
 from latentloop.files.models import SavedModel, load_model
 from latentloop.files.state import pack
 from latentloop.hosting.config import ModelFiles
@@ -46,6 +47,13 @@ class SavedModels:
             features=features[0],
             tags=other.columns if other else [],
         )
+
+    @classmethod
+    def published(cls, message: Model, unit: Unit) -> Self:
+        """The models that another monitor of the unit was using."""
+        known = Knowledge().updated(message, unit)
+        classes = dict(zip(message.classes, known.classes, strict=True))
+        return cls(classes, known.dynamics, features=unit.feature_names)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -11,13 +11,17 @@ from latentloop.monitor.service import Monitor, MonitorState
 Hosted = Monitor | Controller
 
 
-def start(plan: Plan, role: Role, unit: Unit, taking_over: bool = False) -> Hosted:
-    """A controller that takes over a running plant from another starts no experiment on it."""
-    service = _blank(plan, role, taking_over)
+def start(plan: Plan, role: Role, unit: Unit, without_experiment: bool = False) -> Hosted:
+    service = _blank(plan, role, without_experiment)
     service.handle(unit)
     if isinstance(service, Monitor) and service.state:
         plan.models.install(service.state)
     return service
+
+
+def has_commissioned(service: Hosted) -> bool:
+    state = service.state
+    return isinstance(state, ControllerState) and state.experiment.commissioned
 
 
 def snapshot(service: Hosted) -> bytes:

@@ -11,6 +11,7 @@ from latentloop.bus.messages import Message, Model, Rejected, Resend, Role, Stat
 from latentloop.files.state import unpack
 from latentloop.hosting import services
 from latentloop.hosting.plans import Plan
+from latentloop.hosting.saved import SavedModels
 from latentloop.hosting.session import Link, Session, Stored
 from latentloop.monitor.service import Monitor
 
@@ -21,8 +22,10 @@ CHALLENGE_SECONDS = 1.5
 
 
 class Station:
-    def __init__(self, plan: Plan, link: Link) -> None:
-        self.plan = plan
+    """A unit that is `inherited` from another process goes on with the models last published."""
+
+    def __init__(self, plan: Plan, link: Link, inherited: bool = False) -> None:
+        self.plan, self.inherited = plan, inherited
         self.session: Session | None = None
         self.heard_plant_at = time.monotonic()
         self._link = link
@@ -47,14 +50,15 @@ class Station:
 
     def receive(self, message: Message, now: float) -> None:
         session = self.session
+        if isinstance(message, Model):
+            self._model = message
+            self._hand_over_model()
         if session and message.run == session.unit.run:
             self._follow(session, message, now)
         elif self._speaks_for_plant:
             return
         elif isinstance(message, Unit):
             self.offer(message)
-        elif isinstance(message, Model):
-            self._model = message
         elif isinstance(message, Status) and message.source == "plant":
             self._consider(message, now)
 
@@ -102,9 +106,6 @@ class Station:
             if isinstance(message, Status):
                 self._ended = message.state == "stopped"
                 self._fall_in(session, message)
-        elif isinstance(message, Model):
-            self._model = message
-            self._hand_over_model(session)
         elif isinstance(message, Resend) and message.of == "plant" and session.gateway:
             session.endpoints["plant"].receive(message)
         session.endpoint.receive(message)
@@ -119,11 +120,11 @@ class Station:
                 self._ask_for_status(self.session.unit.run)
             if now < self._challenged_at + CHALLENGE_SECONDS:
                 return
-        self._offer, taking_over = None, _heard(status, self._link.role) > 0
+        self._offer = None
         try:
-            if taking_over and offer.clock == "lockstep":
+            if _heard(status, self._link.role) and offer.clock == "lockstep":
                 raise Rejected("the run is in lock-step, and its state is in another file")
-            session = self._begin(self._described(offer), taking_over)
+            session = self._begin(self._described(offer))
         except Rejected as error:
             log.warning("cannot serve %r: %s", self.plan.name, error)
             return
@@ -132,11 +133,16 @@ class Station:
             self._skip_to_present(session, status)
         self._follow(session, status, now)
 
-    def _begin(self, unit: Unit, taking_over: bool = False) -> Session:
-        service = services.start(self.plan, self._link.role, unit, taking_over)
+    def _begin(self, unit: Unit) -> Session:
+        # Nobody expects a running plant to be excited again because a process has failed.
+        before = self.session and services.has_commissioned(self.session.service)
+        calm = bool(before if self.session else self.inherited) and not unit.simulated
+        service = services.start(self.plan, self._link.role, unit, without_experiment=calm)
+        self._needs_model = calm and self._link.role == "monitor"
         self._link.store.forget(self.plan.name)
         self.session = Session(self.plan, self._link, unit, service)
-        self._in_step = self._needs_model = False
+        self._in_step = False
+        self._hand_over_model()
         log.info("%s: serving run %s", self.plan.name, unit.run)
         return self.session
 
@@ -153,13 +159,19 @@ class Station:
         session.endpoint.inbox.skip_to("plant", status.last_seq)
         other: Role = "monitor" if self._link.role == "controller" else "controller"
         session.endpoint.inbox.skip_to(other, _heard(status, other))
-        self._needs_model = other == "monitor"
-        self._hand_over_model(session)
+        self._needs_model |= other == "monitor"
+        self._hand_over_model()
 
-    def _hand_over_model(self, session: Session) -> None:
-        """The model in use is older than the messages that a late controller starts from."""
-        model = self._model
-        if self._needs_model and model and model.run == session.unit.run:
+    def _hand_over_model(self) -> None:
+        """The model in use is older than the messages that a late service starts from."""
+        session, model = self.session, self._model
+        if not (self._needs_model and session and model):
+            return
+        if isinstance(session.service, Monitor) and session.service.state:
+            self._needs_model, session.must_save = False, True
+            if model.run != session.unit.run or not self._speaks_for_plant:
+                SavedModels.published(model, session.unit).install(session.service.state)
+        elif model.run == session.unit.run:
             self._needs_model = False
             if model.seq <= session.endpoint.inbox.delivered["monitor"]:
                 session.endpoint.send(session.handle(model))

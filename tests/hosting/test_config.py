@@ -51,7 +51,7 @@ def test_a_mistake_in_the_file_is_one_line_that_names_it(cli, tmp_path, old, new
     assert cause in done.err and "hunter2" not in done.err
 
 
-def test_a_unit_starts_from_saved_models_and_a_replaced_one_is_taken_up(cli, site, tmp_path):
+def test_a_unit_starts_from_saved_models_which_can_be_replaced_and_inherited(cli, site, tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal([5, 1, 20], 1, (200, 3)), columns=["valve", "level", "heat"])
 
@@ -82,3 +82,13 @@ def test_a_unit_starts_from_saved_models_and_a_replaced_one_is_taken_up(cli, sit
     fit("low")
     site.host("monitor", units)
     site.until(lambda: tank.heard["verdict"][-1]["verdict"] == "defective")
+
+    bare = TANK.replace(
+        '"level" }]\nbatch', '"level" }, { name = "heat", mean_of = "heat" }]\nbatch'
+    )
+    standby = site.host("monitor", "take_over_seconds = 0.6\n" + bare, "standby")
+    site.run(0.3)
+    run = tank.heard["verdict"][-1]["run"]
+    site.crash(site.parts[-2])
+    site.until(lambda: standby.stations and tank.heard["verdict"][-1]["run"] != run)
+    assert tank.heard["verdict"][-1]["verdict"] == "defective"

@@ -64,6 +64,17 @@ def test_tags_on_their_own_topics_become_one_sample_a_period_and_batches_of_mean
     ]
 
 
+def test_readings_that_queued_behind_a_pause_keep_their_places_and_their_age(oven):
+    feed = Feed(oven())
+    feed.cycle(0, 0)
+    for step in range(1, 10):
+        for tag in "ab":
+            feed.out += feed.gateway.read(f"oven/{tag}", b"%d" % step, False, 109)
+    samples = feed.of(Sample)
+    assert [(sample.step, sample.y["a"]) for sample in samples] == [(k, k) for k in range(10)]
+    assert samples[9].ts - samples[1].ts == pytest.approx(8000, abs=900)
+
+
 def test_a_faster_plant_is_sampled_at_the_units_period(oven):
     feed = Feed(oven())
     for tenth in range(100):

@@ -71,6 +71,7 @@ def simulator(
         clocks = [attach_plant(loop, bus, speed, patience) for loop in loops]
         folder = out or _new_folder(Path(scenario).stem)
         folder.mkdir(parents=True, exist_ok=True)
+        tell(f"`serve monitor {scenario}` and `serve controller {scenario}` answer this plant.")
         problem = drive_with_progress(
             bus, clocks, loops[0].scenario.samples, lambda: f"{loops[0].recorder.phase:8}"
         )
