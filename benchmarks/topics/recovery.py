@@ -25,7 +25,7 @@ from latentloop.scenarios.runner import run
 from tests.brokers import QUICK, Mosquitto
 from tests.hosting.chaos import Havoc, disturbed_run
 from tests.hosting.hostile import flooded_plant
-from tests.hosting.site import COMMANDED, HIGH, LOW, Site, Tank
+from tests.hosting.site import COMMANDED, HIGH, LOW, MAX_MOVE, Site, Tank
 
 KILLS = 50
 MAPPED_KILLS, MAPPED_COMMANDS = 15, 600
@@ -61,8 +61,11 @@ def mapped(folder: Path) -> Iterator[Figure]:
     yield none(f"Batches without exactly one verdict, of {len(batches)}", wrong)
     repeated = len(commands) - len({command["id"] for command in commands})
     expired = sum(command["at"] > command["expires_ts"] for command in commands)
-    yield none(f"Commands that came twice or after expiry, of {len(commands)}", repeated + expired)
-    yield none("Limits broken", sum(not LOW <= command["value"] <= HIGH for command in commands))
+    yield none(f"Commands that came twice, of {len(commands)}", repeated)
+    yield none("Commands that came after expiry", expired)
+    outside = sum(not LOW <= command["value"] <= HIGH for command in commands)
+    abrupt = sum(abs(each["value"] - each["before"]) > MAX_MOVE + 1e-5 for each in commands)
+    yield none("Limits of range or rate broken", outside + abrupt)
 
 
 def flood(folder: Path) -> Iterator[Figure]:

@@ -165,7 +165,7 @@ class MqttClient:
         found = []
         for message in arrived:
             with suppress(UnicodeDecodeError):
-                found.append((message.topic, message.payload, message.retain))
+                found.append((message.topic, bytes(message.payload), message.retain))
         return found
 
     def _exchange(self, timeout: float) -> bool:

@@ -33,12 +33,12 @@ class Inbox:
 
     def expect(self, source: Role, seq: int) -> None:
         """Note that `source` has sent everything up to `seq`."""
-        if source != self.role and seq > self.known[source]:
+        if source not in (self.role, "observer") and seq > self.known[source]:
             self.known[source] = seq
 
     def confirm(self, source: Role, last: int) -> None:
         """Take the sender's word that it has got as far as `last`, over anything heard before."""
-        if source == self.role:
+        if source in (self.role, "observer"):
             return
         waiting = self._waiting[source]
         for seq in [seq for seq in waiting if seq > last + OVERTAKING]:
@@ -80,4 +80,4 @@ class Inbox:
 
     def _has_cause(self, message: Message) -> bool:
         source = message.after_source
-        return source == self.role or message.after_seq <= self.delivered[source]
+        return source in (self.role, "observer") or message.after_seq <= self.delivered[source]

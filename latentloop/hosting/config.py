@@ -14,6 +14,7 @@ from latentloop.bus.wire import DEFAULT_PREFIX
 from latentloop.controller.settings import ControllerSettings
 from latentloop.monitor.settings import MonitorSettings
 from latentloop.scenarios.catalogue import locate, read_toml
+from latentloop.scenarios.keys import convert
 from latentloop.scenarios.schema import load_scenario
 
 MAX_UNITS = 2000
@@ -28,13 +29,15 @@ class Source(Settings, kw_only=True):
     """Where a value is read. `{unit}` and `{tag}` in the topic and the field stand for the names.
 
     `field` is a key or a dotted path in a JSON payload; with none, the payload is the value.
-    `stale_seconds` is for a tag that does not come with every sample, and may be `inf`.
+    `stale_seconds` is for a tag that does not come with every sample. One that is sent only
+    `on_change` never goes stale.
     """
 
     topic: Topic
     field: str = ""
     timestamp: str = ""
-    stale_seconds: Annotated[float, Meta(gt=0)] | None = None
+    stale_seconds: Seconds | None = None
+    on_change: bool = False
 
 
 class Target(Settings, kw_only=True):
@@ -166,8 +169,4 @@ def load_deployment(source: str | None, count: int = 1) -> tuple[Deployment, Pat
         return Deployment(units=[unit]), path.parent
     if count > 1:
         raise ValueError(f"--units goes with a scenario, but {path} is a deployment file")
-    try:
-        return msgspec.convert(table, Deployment), path.parent
-    except msgspec.ValidationError as error:
-        problem = str(error).replace("Object contains unknown field", "there is no key")
-        raise ValueError(f"{path}: {problem.replace(' - at `$.', ', in `')}") from None
+    return convert(table, Deployment, str(path)), path.parent

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from latentloop.bus.messages import Command, Message, Sample, Unit
+from latentloop.bus.messages import Command, Message, Sample, Tags, Unit
 from latentloop.hosting.mapping import Mapping
 
 _ROUNDING = 1e-6  # of a range
@@ -23,6 +23,7 @@ class Guard:
         self._unit = unit
         self._stale_seconds = stale_seconds
         self._life = mapping.command_seconds if mapping else None
+        self._passed: deque[Command] = deque(maxlen=32)
         self._samples: deque[Sample] = deque(maxlen=32)
         # Where the plant is simulated, a failed sensor is the monitor's to replace.
         needed = [] if unit.simulated else [tag for tag in unit.measurements if tag.controlled]
@@ -46,12 +47,31 @@ class Guard:
             return False
         if self._life is not None:
             command.expires_ts = sample.ts + int(self._life * 1000)
-            if command.expires_ts < time.time() * 1000:
-                self.fault = "command_refused", "The command came later than command_seconds"
+            # The other half of its life is for the way to the plant.
+            if time.time() > sample.ts / 1000 + self._life / 2:
+                self.fault = "command_refused", "The command took over half of command_seconds"
+                return False
+            if command.phase != "hold" and not self._follows_on(command, sample):
                 return False
         if self.fault and self.fault[0] == "command_refused":
             self.fault = None
         return True
+
+    def _follows_on(self, command: Command, sample: Sample) -> bool:
+        """A move must also be allowed from where a command that is under way will put the plant."""
+        live = [each for each in self._passed if (each.expires_ts or 0) > sample.ts]
+        under_way = [each for each in live if each.ts >= sample.ts] + live[-1:]
+        if any(self._too_far(command.u, earlier.u) for earlier in under_way):
+            return False
+        self._passed.append(command)
+        return True
+
+    def _too_far(self, wanted: Tags, start: Tags) -> str:
+        for tag in self._unit.actuators:
+            move = abs((wanted[tag.name] or 0.0) - (start[tag.name] or 0.0))
+            if tag.max_move and move > tag.max_move + _ROUNDING * (tag.high - tag.low):
+                return f"{tag.name} would move by more than {tag.max_move:g}"
+        return ""
 
     def _staleness(self, sample: Sample) -> str:
         if abs(age := time.time() - sample.ts / 1000) > self._stale_seconds:
@@ -66,8 +86,6 @@ class Guard:
             value, slack = command.u.get(tag.name), _ROUNDING * (tag.high - tag.low)
             if value is None or not tag.low - slack <= value <= tag.high + slack:
                 return f"{tag.name} would be {value}, outside {tag.low:g} to {tag.high:g}"
-            if tag.max_move and abs(value - (sample.u[tag.name] or 0.0)) > tag.max_move + slack:
-                return f"{tag.name} would move by more than {tag.max_move:g}"
             u[tag.name] = min(max(value, tag.low), tag.high)
         for constraint in self._unit.constraints:
             terms = [weight * u[name] for name, weight in constraint.weights.items()]
@@ -75,7 +93,7 @@ class Guard:
             if not constraint.low - slack <= sum(terms) <= constraint.high + slack:
                 return f"The constraint on {', '.join(constraint.weights)} would be broken"
         command.u = {**u}
-        return ""
+        return self._too_far(command.u, sample.u)
 
 
 def plant_payloads(command: Command, mapping: Mapping) -> dict[str, bytes]:

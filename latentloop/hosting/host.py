@@ -52,7 +52,7 @@ class Host:
         self._directory = Directory(role, plans, deployment.discover)
         self._readers: dict[str, list[Station]] = {}
         self._outgoing: deque[Message] = deque(maxlen=MAX_WAITING)
-        self._commands: list[Command] = []
+        self._commands: dict[str, Command] = {}  # the latest of each unit
         self._touched: set[Station] = set()
         self._round: list[Station] = []
         periods = [plan.mapping.unit.sample_time for plan in plans.values() if plan.mapping]
@@ -111,7 +111,7 @@ class Host:
         self._outgoing.append(message)
 
     def command(self, command: Command) -> None:
-        self._commands.append(command)
+        self._commands[command.unit] = command
 
     def _route(
         self, topic: str, payload: bytes, retained: bool, now: float, messages: list[Message]
@@ -235,11 +235,11 @@ class Host:
         return {wire.topic(self._prefix, station.plan.name, kind): 0 for kind in kinds}
 
     def _flush(self) -> None:
-        commands, self._commands = self._commands, []
+        commands, self._commands = self._commands, {}
         if not self._speaking and not self.fleet.settled(time.monotonic()):
             return
         self._speaking = True
-        for command in commands:
+        for command in commands.values():
             station = self.stations.get(command.unit)
             if station and station.plan.mapping and self._may_command(command):
                 # QoS 0, so that no client or broker keeps a command to deliver later.

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from latentloop.bus.messages import Actuator, Feature, Measurement, Unit
 from latentloop.hosting.config import (
     BatchSource,
     LabSource,
+    MappedActuator,
     MappedFeature,
+    MappedMeasurement,
     Source,
     Target,
     UnitConfig,
 )
 
 STALE_SAMPLES = 5
-COMMAND_SAMPLES = 2
+COMMAND_SAMPLES = 4
 COMMAND_KEYS = ("id", "ts", "expires_ts")
 
 Place = TypeVar("Place", Source, Target, BatchSource, LabSource)
@@ -67,11 +68,11 @@ def map_unit(config: UnitConfig, name: str, modelled: Sequence[str], commands: b
     )
     with_batch = config.batch and Source(topic=config.batch.topic, field="{tag}")
     period = config.sample_seconds
+    tags: list[MappedActuator | MappedMeasurement] = [*config.actuators, *config.measurements]
     mapping = Mapping(
         unit=unit,
         sources={
-            tag.name: _tag_place(tag.read or config.read, name, tag.name, "read")
-            for tag in (*config.actuators, *config.measurements)
+            tag.name: _tag_place(tag.read or config.read, name, tag.name, "read") for tag in tags
         },
         analyses={
             tag.name: _tag_place(tag.read or with_batch or config.read, name, tag.name, "read")
@@ -108,8 +109,6 @@ def _check(config: UnitConfig, has_features: bool, limits: list[str]) -> None:
         raise ValueError(f"{min(both)!r} is both an actuator and a measurement")
     if config.stale_seconds and config.stale_seconds < 2 * config.sample_seconds:
         raise ValueError("stale_seconds must be at least twice sample_seconds")
-    if b"null" in msgspec.json.encode([(tag.low, tag.high) for tag in config.actuators]):
-        raise ValueError("the limits of its actuators must be finite")
 
 
 def _check_places(mapping: Mapping) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from latentloop.controller.pilot import LawFactory
 from latentloop.controller.settings import ControllerSettings
 from latentloop.hosting.config import Deployment, UnitConfig
 from latentloop.hosting.mapping import Mapping, map_unit
@@ -24,6 +25,7 @@ class Plan:
     monitor: MonitorSettings = field(default_factory=MonitorSettings)
     controller: ControllerSettings = field(default_factory=ControllerSettings)
     seed: int = 0
+    law: LawFactory | None = None
     models: SavedModels = field(default_factory=SavedModels)
     mapping: Mapping | None = None
     stale_seconds: float = STALE_SECONDS
@@ -31,7 +33,7 @@ class Plan:
 
 def make_plans(deployment: Deployment, folder: Path, seed: int | None = None) -> dict[str, Plan]:
     """Files are looked for from `folder`. Like units take seeds that count up."""
-    plans = {}
+    plans: dict[str, Plan] = {}
     for config in deployment.units:
         try:
             plans |= {plan.name: plan for plan in _plans(config, folder, seed)}
@@ -59,6 +61,7 @@ def _plans(config: UnitConfig, folder: Path, seed: int | None) -> Iterator[Plan]
         if config.mapped:
             mapping = map_unit(config, name, models.features, bool(controller.command))
             models.check(mapping.unit)
+            monitor.check(mapping.unit)
             controller.check(mapping.unit)
         yield Plan(
             name=name,

@@ -21,6 +21,10 @@ class _Tag:
     stamp: float = -math.inf
 
 
+def _own_life(source: Source) -> float | None:
+    return math.inf if source.on_change else source.stale_seconds
+
+
 class Sampler:
     """A sample leaves as soon as every regular tag has come within half a period of its time.
 
@@ -33,14 +37,14 @@ class Sampler:
         self.late = 0.0  # seconds by which the last sample missed its time
         self._period = mapping.unit.sample_time
         self._tags = [
-            _Tag(name, source, source.stale_seconds or mapping.stale_seconds)
+            _Tag(name, source, _own_life(source) or mapping.stale_seconds)
             for name, source in mapping.sources.items()
         ]
         self._inputs = len(mapping.unit.actuators)
         self._by_topic: dict[str, list[_Tag]] = {}
         for tag in self._tags:
             self._by_topic.setdefault(tag.source.topic, []).append(tag)
-        self._regular = {tag.name for tag in self._tags if tag.source.stale_seconds is None}
+        self._regular = {tag.name for tag in self._tags if not _own_life(tag.source)}
         self._awaited = set(self._regular)
         self._due: float | None = None
         self._first_wait = mapping.stale_seconds if self._tags else 0

@@ -8,7 +8,7 @@ from typing import Self
 
 from latentloop.bus.messages import Model, Rejected, Unit
 from latentloop.controller.knowledge import Knowledge
-from latentloop.files.models import SavedModel, load_model
+from latentloop.files.models import load_model
 from latentloop.files.state import pack
 from latentloop.hosting.config import ModelFiles
 from latentloop.models.classes.model import ClassModel
@@ -28,6 +28,7 @@ class SavedModels:
     faults: FaultModel | None = None
     features: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
+    time_unit: str | None = None  # of the dynamics, if their table had times
 
     @classmethod
     def load(cls, files: ModelFiles, folder: Path) -> Self:
@@ -37,16 +38,21 @@ class SavedModels:
         features = [saved.columns for saved in classes.values()] or [[]]
         if any(columns != features[0] for columns in features):
             raise ValueError("its class models must have the same columns in the same order")
-        other: SavedModel | None = None
-        if path := files.dynamics or files.faults:
-            other = load_model(folder / path, "dynamics" if files.dynamics else "faults")
-        return cls(
+        models = cls(
             classes={limit: saved.unpack(ClassModel) for limit, saved in classes.items()},
-            dynamics=other.unpack(DynamicModel) if other and files.dynamics else None,
-            faults=other.unpack(FaultModel) if other and files.faults else None,
             features=features[0],
-            tags=other.columns if other else [],
         )
+        if files.faults:
+            saved = load_model(folder / files.faults, "faults")
+            return replace(models, faults=saved.unpack(FaultModel), tags=saved.columns)
+        if files.dynamics:
+            from latentloop.offline.dynamics import NamedDynamics  # pandas is slow to import
+
+            saved = load_model(folder / files.dynamics, "dynamics")
+            named = saved.unpack(NamedDynamics)
+            tags = saved.columns + named.outputs
+            return replace(models, dynamics=named.dynamics, tags=tags, time_unit=named.time_unit)
+        return models
 
     @classmethod
     def published(cls, message: Model, unit: Unit) -> Self:
@@ -68,11 +74,13 @@ class SavedModels:
             inputs = self.faults.n_inputs if self.faults else inputs
             _same("actuators", unit.actuator_names, self.tags[:inputs])
             _same("measurements", unit.measurement_names, self.tags[inputs:])
-        if self.dynamics and abs(self.dynamics.sample_time / unit.sample_time - 1) > 1e-6:
-            raise Rejected(
-                f"its sample time is {unit.sample_time:g}, "
-                f"but that of the saved dynamics is {self.dynamics.sample_time:g}"
-            )
+        if self.dynamics and self.time_unit:
+            theirs = self.dynamics.sample_time
+            if self.time_unit != unit.time_unit or abs(theirs / unit.sample_time - 1) > 0.01:
+                raise Rejected(
+                    f"it has a sample every {unit.sample_time:g} {unit.time_unit}, "
+                    f"but the saved dynamics have one every {theirs:g} {self.time_unit}"
+                )
 
     def install(self, state: MonitorState) -> None:
         self.check(state.unit)

@@ -1,5 +1,7 @@
 """Starts, stores and resumes the monitor or the controller of a plan."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from latentloop.bus.messages import Role, Unit
@@ -31,9 +33,9 @@ def snapshot(service: Hosted) -> bytes:
 def resume(plan: Plan, role: Role, unit: Unit, packed: bytes) -> Hosted:
     """`unit` replaces the stored description, so that a limit edited in the file holds at once."""
     service = _blank(plan, role)
-    state = unpack(packed, MonitorState if role == "monitor" else ControllerState)
+    state: Any = unpack(packed, MonitorState if role == "monitor" else ControllerState)
     state.unit = unit
-    service.resume(state)  # type: ignore[arg-type]
+    service.resume(state)
     return service
 
 
@@ -44,4 +46,4 @@ def _blank(plan: Plan, role: Role, without_experiment: bool = False) -> Hosted:
     if without_experiment:
         experiment = replace(settings.experiment, samples=0, learn_batches=0)
         settings = replace(settings, experiment=experiment)
-    return Controller(settings, plan.seed, monitored=plan.monitor.enabled)
+    return Controller(settings, plan.seed, plan.law, monitored=plan.monitor.enabled)

@@ -7,11 +7,14 @@ from latentloop.bus.service import Bus
 from latentloop.hosting.config import fleet_names
 from latentloop.scenarios.loop import Loop
 from latentloop.scenarios.schema import Scenario
+from latentloop.simulator.plants.catalogue import PlantFactory
 
 
-def fleet_of(scenario: Scenario, count: int, speed: float | None) -> list[Loop]:
+def fleet_of(
+    scenario: Scenario, count: int, speed: float | None, plant: PlantFactory
+) -> list[Loop]:
     return [
-        Loop(replace(scenario, name=name, seed=scenario.seed + number), speed)
+        Loop(replace(scenario, name=name, seed=scenario.seed + number), speed, plant=plant)
         for number, name in enumerate(fleet_names(scenario.name, count))
     ]
 

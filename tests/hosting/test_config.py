@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from latentloop.hosting.config import load_deployment
 from latentloop.hosting.plans import make_plans
@@ -31,8 +32,8 @@ def test_a_scenarios_settings_do_not_turn_commands_on_for_a_mapped_unit(tmp_path
     [
         ("batch_samples", "batch_size", "there is no key `batch_size`"),
         ("[[units]]", "password = 'hunter2'\n[[units]]", "there is no key `password`"),
-        (" nominal = 5,", "", "missing required field `nominal`"),
-        ("high = 8", "high = inf", "must be finite"),
+        (" nominal = 5,", "", "`nominal` is missing"),
+        ("high = 8", "high = inf", "must be a finite number"),
         ('name = "tank"', 'name = ["tank", "tank"]', "two units called 'tank'"),
         ('name = "tank"', 'name = "a+b"', "no + or #"),
         (', field = "{tag}"', "", "would both be read from the same place"),
@@ -92,3 +93,22 @@ def test_a_unit_starts_from_saved_models_which_can_be_replaced_and_inherited(cli
     site.crash(site.parts[-2])
     site.until(lambda: standby.stations and tank.heard["verdict"][-1]["run"] != run)
     assert tank.heard["verdict"][-1]["verdict"] == "defective"
+
+
+def test_saved_dynamics_are_published_if_they_have_the_units_sample_time(cli, site, tmp_path):
+    random = np.random.default_rng(0)
+    valve = np.repeat(random.choice([4.0, 6.0], 40), 5)
+    level = lfilter([0, 0.06], [1, -0.7], valve - 5) + 1 + random.normal(0, 0.005, 200)
+    times = pd.date_range("2024-01-01", periods=200, freq="1s", name="time")
+    pd.DataFrame({"valve": valve, "level": level}, times).to_csv("log.csv")
+    arguments = "--inputs", "valve", "--outputs", "level", "--out", "d.json"
+    assert cli("fit", "dynamics", "log.csv", *arguments).status == 0
+    units = TANK.replace(', { name = "heat" }', "") + "models.dynamics = 'd.json'"
+    with pytest.raises(
+        ValueError, match=r"every 0\.05 s, but the saved dynamics have one every 1 s"
+    ):
+        plans_of(tmp_path, units)
+    tank = site.tank()
+    site.host("monitor", units.replace("= 0.05", "= 1").replace("= 0.6", "= 5"))
+    site.until(lambda: tank.heard["model"])
+    assert tank.heard["model"][0]["fit_level"] > 80

@@ -111,6 +111,15 @@ def test_repeated_late_old_and_retained_readings_do_not_pass_for_fresh(oven):
     assert feed.of(Sample)[0].y == {"a": None, "b": 2}
 
 
+def test_a_tag_that_is_sent_on_change_is_neither_awaited_nor_stale(oven):
+    slow = '{ name = "b", read = { topic = "oven/b", on_change = true } }'
+    feed = Feed(oven(base=OVEN.replace('{ name = "b" }', slow)))
+    feed.send(0, "b", 7, retained=True)
+    for step in range(20):
+        feed.send(step, "a", step)
+    assert [sample.y for sample in feed.of(Sample)] == [{"a": k, "b": 7} for k in range(20)]
+
+
 def test_a_batch_ends_when_its_lot_changes_and_is_graded_by_name(oven):
     tables = """
         batch = { topic = "oven/lot" }
@@ -160,7 +169,7 @@ def test_a_flood_on_one_topic_is_refused(oven):
         (7.0, 0, 1, "move by more than 0.5"),
         (7.9, 0, None, "level has no value"),
         (7.9, 9, 1, "s old"),
-        (7.9, 3, 1, "later than command_seconds"),
+        (7.9, 3, 1, "half of command_seconds"),
     ],
 )
 def test_only_a_timely_command_within_the_limits_reaches_the_plant(
@@ -178,3 +187,15 @@ def test_only_a_timely_command_within_the_limits_reaches_the_plant(
     else:
         (payload,) = plant_payloads(passed[0], mapping).values()
         assert json.loads(payload) == {"id": "r-0", "ts": 0, "expires_ts": ts + 2000, "value": 7.9}
+
+
+def test_a_command_waits_while_one_in_the_other_direction_is_under_way(tmp_path):
+    mapping = plans_of(tmp_path, COMMANDED.replace("seconds = 0.5", "seconds = 60"))["tank"].mapping
+    guard, passed = Guard(mapping.unit, 60, mapping), []
+    for step, valve in enumerate([5.5, 4.5, 5.2]):
+        sample = Sample(
+            step=step, ts=int(time.time() * 1000), u={"valve": 5}, y={"level": 1, "heat": 0}
+        )
+        command = Command(step=step, phase="track", expires_step=9, u={"valve": valve})
+        passed += guard.review(sample, [command])
+    assert [command.u["valve"] for command in passed] == [5.5, 5.2]

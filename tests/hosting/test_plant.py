@@ -76,6 +76,7 @@ def test_crashes_repeat_no_command_and_cost_no_verdict(site, broker):
 
     assert len({command["id"] for command in tank.commands}) == len(tank.commands)
     assert all(c["ts"] <= c["expires_ts"] and LOW <= c["value"] <= HIGH for c in tank.commands)
+    assert max(abs(c["value"] - c["before"]) for c in tank.commands) < MAX_MOVE + 1e-5
     assert max(abs(c["value"] - 5) for c in tank.commands) > MAX_MOVE
     assert len({sample["run"] for sample in tank.heard["sample"]}) == 1
     verdicts = {(verdict["batch"], verdict["seq"]) for verdict in tank.heard["verdict"]}

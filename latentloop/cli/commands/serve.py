@@ -3,15 +3,18 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from latentloop.cli.app import serve
 from latentloop.cli.bus_options import Port, Speed, WebsocketPort
 from latentloop.cli.options import tell
+from latentloop.cli.scenario_options import OwnController, OwnPlant, ScenarioName, Seed
+from latentloop.scenarios.own.parts import DEFAULT_PATIENCE
 
 LOCAL_BROKER = "mqtt://127.0.0.1:1883"
 
@@ -27,7 +30,6 @@ Prefix = Annotated[str | None, typer.Option(help="Default: the file's, or latent
 State = Annotated[
     Path | None, typer.Option(help="The file to resume from. Default: latentloop-ROLE.sqlite.")
 ]
-Seed = Annotated[int | None, typer.Option(min=0, help="Instead of the scenario's.")]
 Units = Annotated[
     int, typer.Option(min=1, max=2000, help="Copies of the scenario: NAME-1, NAME-2 and so on.")
 ]
@@ -46,11 +48,12 @@ def broker(port: Port = 1883, websocket_port: WebsocketPort = None) -> None:
 
 @serve.command()
 def simulator(
-    scenario: Annotated[str, typer.Argument(help="A bundled scenario's name, or a TOML file.")],
+    scenario: ScenarioName,
     broker: Annotated[str, typer.Option(help="mqtt://host:port or mqtts://.")] = LOCAL_BROKER,
     seed: Seed = None,
     out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
     speed: Speed = None,
+    plant: OwnPlant = None,
     units: Units = 1,
     prefix: Annotated[str, typer.Option(help="The start of every topic.")] = "latentloop",
     patience: Annotated[
@@ -60,31 +63,32 @@ def simulator(
     """Run a scenario's plant for a monitor and a controller elsewhere, and write its results."""
     from latentloop.bus.client import BrokerAddress, MqttClient
     from latentloop.bus.mqtt import MqttBus
-    from latentloop.cli.commands.run import _new_folder
     from latentloop.cli.driving import INTERRUPTED_STATUS, drive_with_progress, print_summary
     from latentloop.hosting.simulation import attach_plant, fleet_of
+    from latentloop.scenarios.catalogue import new_folder
+    from latentloop.scenarios.own.plants import open_plant
     from latentloop.scenarios.runner import INTERRUPTED, prepare
 
-    loops = fleet_of(prepare(scenario, seed), units, speed)
-    with MqttClient(BrokerAddress.parse(broker)) as client:
+    prepared, address = prepare(scenario, seed), BrokerAddress.parse(broker)
+    with open_plant(plant, DEFAULT_PATIENCE) as make_plant, MqttClient(address) as client:
+        loops = fleet_of(prepared, units, speed, make_plant)
         bus = MqttBus(client, prefix)
         clocks = [attach_plant(loop, bus, speed, patience) for loop in loops]
-        folder = out or _new_folder(Path(scenario).stem)
+        folder = out or new_folder(Path("runs"), prepared.name)
         folder.mkdir(parents=True, exist_ok=True)
         tell(f"`serve monitor {scenario}` and `serve controller {scenario}` answer this plant.")
         problem = drive_with_progress(
-            bus, clocks, loops[0].scenario.samples, lambda: f"{loops[0].recorder.phase:8}"
+            bus, clocks, prepared.samples, lambda: f"{loops[0].recorder.phase:8}"
         )
         bus.close()
-    failed = bool(problem)
-    for loop in loops:
-        result = loop.result(problem)
+        results = [loop.result(problem) for loop in loops]
+    for number, result in enumerate(results, 1):
         result.malformed_messages = bus.malformed
-        result.save(folder if units == 1 else folder / loop.scenario.name.rpartition("-")[2])
+        result.save(folder if units == 1 else folder / str(number))
         print_summary(result)
-        failed |= not all(check.passed for check in result.checks)
+    failed = problem or not all(check.passed for result in results for check in result.checks)
     tell(f"\nThe results are in {folder}")
-    raise typer.Exit(INTERRUPTED_STATUS if problem == INTERRUPTED else int(failed))
+    raise typer.Exit(INTERRUPTED_STATUS if problem == INTERRUPTED else int(bool(failed)))
 
 
 @serve.command()
@@ -96,7 +100,7 @@ def monitor(
     units: Units = 1,
 ) -> None:
     """Monitor units: publish their models, health and verdicts."""
-    _host("monitor", config, broker, prefix, state, None, units)
+    _host("monitor", config, broker, prefix, state, units)
 
 
 @serve.command()
@@ -107,9 +111,15 @@ def controller(
     state: State = None,
     seed: Seed = None,
     units: Units = 1,
+    controller: OwnController = None,
 ) -> None:
     """Correct units. A plant that is not simulated gets only advice, until its file says more."""
-    _host("controller", config, broker, prefix, state, seed, units)
+    from latentloop.scenarios.own.controllers import open_controller
+
+    if controller and config is None:
+        raise ValueError("--controller needs a deployment file or a scenario")
+    with open_controller(controller, DEFAULT_PATIENCE) as law:
+        _host("controller", config, broker, prefix, state, units, seed, law)
 
 
 def _host(
@@ -118,8 +128,9 @@ def _host(
     broker: str | None,
     prefix: str | None,
     state: Path | None,
-    seed: int | None,
     units: int,
+    seed: int | None = None,
+    law: Any = None,
 ) -> None:
     from latentloop.hosting.config import load_deployment
     from latentloop.hosting.plans import make_plans
@@ -127,7 +138,7 @@ def _host(
 
     deployment, folder = load_deployment(config, units)
     deployment.broker, deployment.prefix = broker or deployment.broker, prefix or deployment.prefix
-    plans = make_plans(deployment, folder, seed)
+    plans = {name: replace(p, law=law) for name, p in make_plans(deployment, folder, seed).items()}
     state = state or Path(f"latentloop-{role}.sqlite")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("latentloop").setLevel(logging.INFO)
