@@ -20,7 +20,7 @@ from latentloop.bus.messages import (
 
 SAMPLE_SECONDS = 1.0
 MOST_TAGS = 8
-MOST_UNITS = 10_000
+MOST_REMEMBERED = 10_000
 _HEADER = {"kind", *Message.__struct_fields__}
 
 
@@ -28,20 +28,23 @@ class Digest:
     """Picks what a person would want to read: news, changes of phase, and a sample a second."""
 
     def __init__(self) -> None:
-        self._phases: dict[str, str] = {}
+        self._latest: dict[tuple[str, str], object] = {}
         self._sample_due: dict[str, float] = {}
 
     def wants(self, message: Message) -> bool:
-        if len(self._phases) + len(self._sample_due) > MOST_UNITS:
-            self._phases, self._sample_due = {}, {}
-        if isinstance(message, Command):
-            previous, self._phases[message.unit] = self._phases.get(message.unit), message.phase
-            return message.phase != previous
+        if len(self._latest) + len(self._sample_due) > MOST_REMEMBERED:
+            self._latest, self._sample_due = {}, {}
+        # A broker may repeat what it has retained whenever anyone subscribes.
+        if isinstance(message, Command) or message.retained:
+            key = message.unit, message.kind()
+            news = message.phase if isinstance(message, Command) else (message.run, message.ts)
+            previous, self._latest[key] = self._latest.get(key), news
+            return news != previous
         if isinstance(message, Sample):
             if due := time.monotonic() >= self._sample_due.get(message.unit, 0):
                 self._sample_due[message.unit] = time.monotonic() + SAMPLE_SECONDS
             return due
-        return isinstance(message, Unit | Model | Verdict | Lab | Setpoint | Event | Operate)
+        return isinstance(message, Verdict | Lab | Setpoint | Event | Operate)
 
 
 def line(message: Message) -> str:

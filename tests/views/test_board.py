@@ -67,6 +67,13 @@ def test_a_new_run_starts_afresh_and_the_old_one_cannot_take_it_back():
     assert heard(Sample(step=501), board=board).records["tank"].step == 0
 
 
+def test_a_plant_that_names_no_run_can_start_again():
+    board = Board()
+    for message in simple_unit(ts=1), Sample(step=500), simple_unit(ts=2), Sample(step=0):
+        board.take(message, 0)
+    assert board.records[""].step == 0
+
+
 def test_a_unit_with_no_description_still_has_trends():
     record = heard(Sample(step=4, u={"valve": 1}, y={"level": 2})).records["tank"]
     assert not record.described and record.samples.last()[0, :3].tolist() == [4, 1, 2]

@@ -23,7 +23,9 @@ class Board:
         record = self.records.get(message.unit)
         same_run = record is not None and record.unit.run == message.run
         if isinstance(message, Unit):
-            if not (record and same_run and record.described):
+            # A plant that names no run has started again if it describes itself at a new time.
+            repeated = record and same_run and (message.run or message.ts == record.unit.ts)
+            if not (record and record.described and repeated):
                 self._open(UnitRecord(message), now)
         elif record and same_run:
             record.take(message, now)
@@ -46,6 +48,9 @@ class Board:
         for message in self._strays:
             if (message.unit, message.run) == (unit.unit, unit.run):
                 record.take(message, now)
+        if record.described:
+            others = [each for each in self._strays if each.unit != unit.unit]
+            self._strays = deque(others, KEPT_STRAYS)
 
 
 def _guess(sample: Sample) -> Unit:

@@ -197,7 +197,8 @@ def _alarms(record: UnitRecord) -> list[Panel]:
     active = [event for event in record.alarms.values() if event.active]
     if health and not health.alarm:
         active = [each for each in active if each.code != "abnormal" or each.step > health.step]
-    if health and health.alarm and not active:
+    alarms = [_event(event) for event in sorted(active, key=lambda event: -event.step)]
+    if health and health.alarm and not any(each.source == "monitor" for each in active):
         text = f"The measurements are abnormal, {health.suspect or 'an unknown tag'} most of all."
-        return [{"step": None, "text": text}]
-    return [_event(event) for event in sorted(active, key=lambda event: -event.step)]
+        alarms.append({"step": None, "text": text})
+    return alarms

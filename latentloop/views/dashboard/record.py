@@ -220,4 +220,4 @@ def _describe(order: Operate) -> str:
         "fault": f"Fault {order.name} on {order.tag} set to {order.value:g}.",
         "recipe": f"Recipe {order.name} ordered.",
         "correction": f"Correction turned {'on' if order.value else 'off'}.",
-    }[order.action]
+    }.get(order.action, f"{order.action} {order.name}")

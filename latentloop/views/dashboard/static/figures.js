@@ -26,7 +26,7 @@ export async function showFigure(node, figure, template) {
   if (waiting.get(node) !== figure || !node.offsetParent) return;
   const { data, layout } = JSON.parse(JSON.stringify(figure), asText);
   if (layout.grid) {
-    node.style.cssText = `min-width:${135 * layout.grid.columns}px;height:${layout.height}px`;
+    node.style.cssText = `min-width:${80 * layout.grid.columns}px;height:${layout.height}px`;
   }
   const compact = { font: { size: 11 }, legend: { tracegroupgap: 0 }, dragmode: false };
   for (const axis of Object.values(layout)) if (axis.title) axis.title.font = compact.font;

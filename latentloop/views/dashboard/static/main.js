@@ -63,6 +63,7 @@ function show(frame) {
   if (frame.unit) {
     page?.trends.remove();
     page = new UnitPage(frame.unit, operate);
+    byId("tabs").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
   if (frame.now) return page.show(frame);
   byId("empty").hidden = units.length > 0 && frame.asked === null;

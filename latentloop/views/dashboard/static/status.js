@@ -53,7 +53,7 @@ export function facts(now, lastBatch) {
     silent: ["▲ Unknown", "the monitor is silent", "warning"],
   }[now.health] ?? ["–", "no monitor"];
   const verdict = lastBatch && VERDICTS[lastBatch.verdict];
-  const forecast = now.forecast !== null && `running batch: ${percent(now.forecast)} good`;
+  const forecast = now.forecast !== null && `next: ${percent(now.forecast)} likely good`;
   return [
     fact("Phase", ...(PHASES[now.phase] ?? ["Monitoring", "nothing is moved"])),
     fact("Health", ...health),

@@ -10,7 +10,7 @@ const PENS = {
   backdrop: { colour: "#8d96a0", width: 1, dash: [] },
   input: { colour: colour("grey"), width: 1.25, dash: [], held: true },
   setpoint: { colour: colour("blue"), width: 2, dash: [6, 3], held: true },
-  estimate: { colour: colour("ink"), width: 1.5, dash: [2, 2] },
+  estimate: { colour: colour("ink"), width: 1.75, dash: [] },
   limit: { colour: colour("ink"), width: 1, dash: [1, 3] },
   grid: { colour: colour("grid"), width: 1, dash: [] },
   cursor: { colour: colour("ink"), width: 1, dash: [] },

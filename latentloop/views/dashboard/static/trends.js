@@ -85,6 +85,7 @@ export class Trends {
     const cursor = this.cursor === null ? null : times[at] ?? null;
     const view = { times, start, end, cursor, gap: 1.5 * sample_time };
     const moment = cursor !== null && el("span.quiet", ` at ${when(cursor, time_unit)}`);
+    byId("estimate-key").hidden = !now.estimates.length;
     const alarms = spells(this.health[0], this.health[2]);
     const reading = (strip, value, ...more) => {
       const flag = flagOf(strip.tag, value, cursor === null && now);
