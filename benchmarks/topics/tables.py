@@ -6,9 +6,10 @@ both timings. One lot in twenty is poor. The historian's export has semicolons, 
 day-first dates, a title, a row of units, and `Bad` or `I/O Timeout` in one cell in 10,000; pandas
 is told its dialect and its states.
 
-Reading and writing together take under twice pandas' time, and the rest is the model's. A fault
-model works out every tag's share of the blame in every row. A class model solves for a repair of
-each defective row and words it, so its time grows with their number.
+Reading and writing together take under twice pandas' time, and the rest is the model's. Both
+models work through blocks of rows that fit the processor's cache. A fault model blames only the
+rows that alarm. A class model repairs its defective rows together, solves a program only for those
+that its box holds back, and words each, so its time grows with their number.
 
 Quality: the pellet and distillation tables are saved in every combination of a separator and
 decimal mark, an encoding, a line end, a layout and gzip, and compared cell by cell with pandas'

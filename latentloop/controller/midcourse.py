@@ -21,6 +21,8 @@ from latentloop.models.plain import Array
 ACT_BELOW, AIM_FOR = 0.6, 1.0
 # In shares of a batch: the last moment to decide, and how long a move outlives its own batch.
 LAST_DECISION, CARRIED_OVER = 0.7, 0.2
+# The share of its settled effect that a move at the start must have on its own batch.
+LEAST_REACH = 0.6
 LONGEST_MOVE = 2.0  # excitations
 
 
@@ -58,7 +60,9 @@ class MidCourse:
             return None
         self.forecast, self.decided = health.expected, True
         expected = to_array(health.expected, unit.feature_names)
-        directions = known.feature_map @ self._reach(known, length)[length - done]
+        if (reach := self._reach(known, length, actuators)) is None:
+            return None
+        directions = known.feature_map @ reach[length - done]
         x = expected + directions @ (planned - u)
         margin = min((m.response(x) - m.threshold) / m.response_sd for m in known.classes)
         if not margin < (ACT_BELOW if self.goal is None else AIM_FOR) + caution:
@@ -79,17 +83,28 @@ class MidCourse:
             change=to_tags(unit.feature_names, found.x - expected),
         )
 
-    def _reach(self, known: Knowledge, length: int) -> Array:
-        """By the samples that are left: a unit move's effect on the batch's mean measurements."""
+    def _reach(self, known: Knowledge, length: int, actuators: Actuators) -> Array | None:
+        """By the samples that are left: a unit move's effect on the batch's mean measurements.
+
+        None for a slow plant, where a move would do more to later batches than to this one.
+        """
         assert known.dynamics is not None
         if known.dynamics_revision not in self._reaches:
             self._reaches.clear()
             steps = known.dynamics.step_response(length + 1)
-            self._reaches[known.dynamics_revision] = steps.cumsum(axis=0) / length
+            reach = steps.cumsum(axis=0) / length
+            moves = actuators.excitation[:, None] * actuators.free_directions
+            pulls = np.array([model.coefficients for model in known.classes]) @ known.feature_map
+            soon, settled = (
+                np.linalg.norm(pulls @ gain @ moves, axis=1)
+                for gain in (reach[-1], known.dynamics.gain)
+            )
+            quick = (soon >= LEAST_REACH * settled).all()
+            self._reaches[known.dynamics_revision] = reach if quick else None
         return self._reaches[known.dynamics_revision]
 
     @cached_property
-    def _reaches(self) -> dict[int, Array]:
+    def _reaches(self) -> dict[int, Array | None]:
         return {}
 
 

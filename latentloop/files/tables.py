@@ -60,6 +60,12 @@ class Table:
             present.insert(0, str(self.frame.index.name))
         return match_names(wanted, present, "column", self.source)
 
+    def typed_names(self, typed: Iterable[str] | None) -> list[str]:
+        """Columns named by repeating an option or with commas between. A name may hold one too."""
+        whole = set(self.frame.columns)
+        parts = [[text] if text in whole else text.split(",") for text in typed or ()]
+        return self.names(name for names in parts for name in names)
+
     def column(self, name: str) -> pd.Series:
         """One column, which may be the one that labels the rows."""
         return self._column(*self.names([name]))

@@ -9,11 +9,12 @@ import pandas as pd
 from latentloop.files.models import SavedModel
 from latentloop.files.names import listing
 from latentloop.files.tables import Table
-from latentloop.models.faults.alarms import Debouncer
+from latentloop.models.faults.alarms import Debouncer, debounce
 from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.faults.stream import FaultStream, Readings
 from latentloop.models.plain import Array, to_plain
+from latentloop.offline.scoring import row_blocks
 
 
 @dataclass(frozen=True)
@@ -69,30 +70,37 @@ def without_empty(variables: pd.DataFrame, tell: Callable[[str], None]) -> pd.Da
 
 
 def watch(saved: SavedModel, table: Table) -> Watched:
-    model = saved.unpack(FaultModel)
-    numbers = table.numbers(saved.columns)
-    variables, moves = numbers.iloc[:, model.n_inputs :], numbers.iloc[:, : model.n_inputs]
-    readings = FaultStream(model).extend(variables.to_numpy(), moves.to_numpy())
-    debouncer, raised = Debouncer(), []
-    for flag in readings.alarm.tolist():
-        debouncer.update(flag)
-        raised.append(debouncer.active)
-    return Watched(variables, readings, np.array(raised, dtype=bool))
+    stream, variables, moves = _stream(saved, table)
+    readings = stream.extend(variables.to_numpy(), moves)
+    return Watched(variables, readings, debounce(readings.alarm))
 
 
 def score(saved: SavedModel, table: Table) -> pd.DataFrame:
     """`alarm` is the row's own flag and `raised` the debounced alarm; both are 0 or 1."""
-    watched = watch(saved, table)
-    readings = watched.readings
+    stream, variables, moves = _stream(saved, table)
+    X, model = variables.to_numpy(), stream.model
+    (t2, spe, index), blamed = np.empty((3, len(X))), np.full(len(X), -1)
+    for rows in row_blocks(X):
+        found = stream.extend(np.ascontiguousarray(X[rows]), moves[rows])
+        t2[rows], spe[rows], index[rows] = found.t2, found.spe, found.index
+        blamed[rows][found.alarm] = found.blamed_in(found.alarm)
+    alarm, names = index > 1, np.array([*variables.columns, ""], dtype=object)
     return pd.DataFrame(
-        statistics_columns(readings.t2, readings.t2_limit, readings.spe, readings.spe_limit)
+        statistics_columns(t2, model.t2_limit, spe, model.spe_limit)
         | {
-            "index": readings.index,
-            "alarm": readings.alarm.astype(int),
-            "raised": watched.raised.astype(int),
-            "blamed": np.where(readings.alarm, watched.variables.columns[readings.blamed], ""),
+            "index": index,
+            "alarm": alarm.astype(int),
+            "raised": debounce(alarm).astype(int),
+            "blamed": names[blamed],
         }
     )
+
+
+def _stream(saved: SavedModel, table: Table) -> tuple[FaultStream, pd.DataFrame, Array]:
+    """A fresh stream of the saved model, and the table's variables and inputs for it."""
+    model, numbers = saved.unpack(FaultModel), table.numbers(saved.columns)
+    moves = numbers.to_numpy()[:, : model.n_inputs]
+    return FaultStream(model), numbers.iloc[:, model.n_inputs :], moves
 
 
 def statistics_columns(*values: Array | float) -> dict[str, Array | float]:
@@ -113,10 +121,3 @@ def finding(watched: Watched, source: str) -> str:
         f"{share} are past a limit. {which} begins at {start.name} {start[longest.start]} "
         f"and points to {blamed}."
     )
-
-
-def typed_names(table: Table, typed: Sequence[str] | None) -> list[str]:
-    """Columns named by repeating an option or with commas between. A name may itself hold one."""
-    whole = set(table.frame.columns)
-    parts = [[text] if text in whole else text.split(",") for text in typed or ()]
-    return table.names(name for names in parts for name in names)

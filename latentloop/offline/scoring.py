@@ -11,7 +11,9 @@ import pandas as pd
 from latentloop.files.models import SavedModel
 from latentloop.files.names import is_identifier, listing, name_key, split_unit
 from latentloop.files.tables import Table
+from latentloop.models.plain import Array
 
+_BLOCK_CELLS = 100_000
 MODULES = {
     "class": "classes",
     "dynamics": "dynamics",
@@ -37,6 +39,12 @@ def score_table(saved: SavedModel, table: Table) -> pd.DataFrame:
     if scores.index.name in lots:
         scores = scores.reset_index(drop=True)
     return scores if table.file_order is None else scores.iloc[table.file_order]
+
+
+def row_blocks(X: Array) -> list[slice]:
+    """Runs of rows that are few enough for the work on them to stay in the processor's cache."""
+    step = max(_BLOCK_CELLS // X.shape[1], 100)
+    return [slice(start, start + step) for start in range(0, len(X), step)]
 
 
 def _check_units(saved: SavedModel, table: Table) -> None:

@@ -43,7 +43,6 @@ def compare(
     from latentloop.files.tables import read_table, write_table
     from latentloop.models.sensors.search import Search
     from latentloop.offline import compare as methods
-    from latentloop.offline.faults import typed_names
 
     if target and label:
         raise ValueError("give --target for regression or --label for classes, not both")
@@ -54,9 +53,9 @@ def compare(
     validation = methods.Validation(folds, shuffle, seed)
     search = Search(select, population, generations)
     table = read_table(file, options, tell)
-    answers = [label] if label else typed_names(table, target)
-    left_out = [*answers, *typed_names(table, exclude)]
-    X = methods.readings_of(table, typed_names(table, columns), left_out, snv)
+    answers = [label] if label else table.typed_names(target)
+    left_out = [*answers, *table.typed_names(exclude)]
+    X = methods.readings_of(table, table.typed_names(columns), left_out, snv)
     names = methods.class_names(table, label, good) if label else None
     views = methods.views(X, groups, seed) if report or not answers else None
     comparison = None

@@ -48,15 +48,14 @@ def fit_batches(
     from latentloop.files.models import save_model
     from latentloop.files.tables import read_table
     from latentloop.offline import batches
-    from latentloop.offline.faults import typed_names
 
     table = read_table(file, options, tell)
     graded = None if outcomes is None else read_table(outcomes, options, tell)
     checked = table if check is None else read_table(check, options, tell)
-    goals = batches.Goals(typed_names(graded or table, target), spec or (), label, good, graded)
+    goals = batches.Goals((graded or table).typed_names(target), spec or (), label, good, graded)
     saved = batches.fit(
-        table, goals, batch=batch, time=time, columns=typed_names(table, columns),
-        exclude=typed_names(table, exclude), indicator=indicator, tell=tell, method=method,
+        table, goals, batch=batch, time=time, columns=table.typed_names(columns),
+        exclude=table.typed_names(exclude), indicator=indicator, tell=tell, method=method,
         n_components=components, align=align, false_alarm_rate=false_alarm_rate,
         leave_out=not keep_all,
     )  # fmt: skip

@@ -54,7 +54,6 @@ def fit_class(
     from latentloop.files.tables import read_table
     from latentloop.models.classes.model import ClassModel
     from latentloop.offline import classes
-    from latentloop.offline.faults import typed_names
     from latentloop.views.charts.classes import class_sections
     from latentloop.views.page import write_report
 
@@ -66,9 +65,9 @@ def fit_class(
     settings = classes.Settings(
         label, [classes.spelled(table.value(label, grade)) for grade in good], components,
         sensitivity, specificity, confidence, distribution, remove_outliers,
-        typed_names(table, fixed), typed_names(table, keep_sum), margin,
+        table.typed_names(fixed), table.typed_names(keep_sum), margin,
     )  # fmt: skip
-    chosen = typed_names(table, columns), typed_names(table, exclude)
+    chosen = table.typed_names(columns), table.typed_names(exclude)
     saved, row_names = classes.fit(table, settings, *chosen, tell)
     save_model(saved, out)
     model = saved.unpack(ClassModel)

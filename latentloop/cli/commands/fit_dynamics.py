@@ -31,10 +31,9 @@ def fit_dynamics(
     from latentloop.files.models import save_model
     from latentloop.files.tables import read_table
     from latentloop.offline import dynamics
-    from latentloop.offline.faults import typed_names
 
     table = read_table(file, options, tell)
-    inputs, outputs, blend = (typed_names(table, names) for names in (inputs, outputs, blend))
+    inputs, outputs, blend = (table.typed_names(names) for names in (inputs, outputs, blend))
     saved = dynamics.fit(table, inputs, outputs, sample_time, blend, refine)
     save_model(saved, out)
     summary, finding = dynamics.summary(saved), dynamics.finding(saved)

@@ -40,7 +40,7 @@ def fit_faults(
 
     table = read_table(file, options, tell)
     checked = table if check is None else read_table(check, options, tell)
-    columns, exclude, inputs = (faults.typed_names(table, n) for n in (columns, exclude, inputs))
+    columns, exclude, inputs = (table.typed_names(n) for n in (columns, exclude, inputs))
     saved = faults.fit(table, columns, exclude, inputs, false_alarm_rate, lags, tell)
     watched = faults.watch(saved, checked)
     save_model(saved, out)

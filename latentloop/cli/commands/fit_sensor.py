@@ -49,7 +49,6 @@ def fit_sensor(
     from latentloop.files.tables import read_table, write_table
     from latentloop.models.sensors.search import Search
     from latentloop.offline import sensor
-    from latentloop.offline.faults import typed_names
 
     search = (
         Search(select, population, generations, restarts, regions, max_width) if select else None
@@ -58,7 +57,7 @@ def fit_sensor(
     if components != "auto" and not components.isdecimal():
         raise ValueError(f"--components must be a whole number or auto, not {components!r}")
     table = read_table(file, options, tell)
-    named = [typed_names(table, names) for names in (target, columns, exclude)]
+    named = [table.typed_names(names) for names in (target, columns, exclude)]
     with progress("Searching") as advance:
         fitted = sensor.fit(
             table, *named, max_delay=max_delay, tell=tell, search=search,

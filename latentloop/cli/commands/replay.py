@@ -41,7 +41,6 @@ def replay(
     from latentloop.bus.connect import open_bus
     from latentloop.cli.driving import INTERRUPTED_STATUS, drive_with_progress
     from latentloop.files.tables import read_table, write_table
-    from latentloop.offline.faults import typed_names
     from latentloop.scenarios import replay as replays
     from latentloop.scenarios.runner import INTERRUPTED
 
@@ -49,13 +48,13 @@ def replay(
         raise ValueError("give --label with --good, or else --model")
     table, name = read_table(file, options, tell), file.name.split(".")[0] or "table"
     if model is not None:
-        stream = replays.judged_lots(name, table, model, typed_names(table, fixed))
+        stream = replays.judged_lots(name, table, model, table.typed_names(fixed))
     elif label is not None and good is not None:
         stream = replays.graded_lots(
-            name, table, label, good, typed_names(table, fixed), components, train
+            name, table, label, good, table.typed_names(fixed), components, train
         )
     else:
-        moved, measured = typed_names(table, inputs), typed_names(table, outputs)
+        moved, measured = table.typed_names(inputs), table.typed_names(outputs)
         stream = replays.samples(name, table, moved, measured or None, train)
     with open_bus(broker, prefix, port) as bus:
         last = len(stream.recording.rows) - 1

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
+from latentloop.models.plain import Array
+
 
 @dataclass
 class Debouncer:
@@ -34,3 +38,15 @@ class Debouncer:
             return None
         self.active, self.count = not self.active, 0
         return "raised" if self.active else "cleared"
+
+
+def debounce(flags: Array) -> Array:
+    """Whether a default `Debouncer` is active after each row."""
+    debouncer, active, row = Debouncer(), np.zeros(len(flags), dtype=bool), 0
+    for start in np.flatnonzero(flags).tolist():
+        # Quiet rows change nothing while the count is at rest, so they are skipped.
+        row = max(row, start)
+        while row < len(flags) and (row == start or debouncer.active or debouncer.count):
+            debouncer.update(flags[row])
+            active[row], row = debouncer.active, row + 1
+    return active

@@ -74,6 +74,10 @@ class Readings:
     def blamed(self) -> Array:
         return self.contributions.argmax(axis=1)
 
+    def blamed_in(self, rows: Array) -> Array:
+        """`blamed[rows]`, without the work for the other rows."""
+        return self._model.contributions(*self._evidence[:, rows]).argmax(axis=1)
+
     def blame(self, rows: slice = slice(None)) -> Array:
         """Each variable's share of the blame for the alarms in `rows`, or for all if none."""
         alarm, contributions = self.alarm[rows], self.contributions[rows]

@@ -8,6 +8,7 @@ from latentloop.simulator.plant import Plant
 from latentloop.simulator.plants.column import Column, wood_berry
 from latentloop.simulator.plants.linear import described_plant
 from latentloop.simulator.plants.pellets import PelletLine
+from latentloop.simulator.plants.resin import ResinReactor
 from latentloop.simulator.plants.wine import WineBlend
 from latentloop.simulator.settings import PlantSettings
 
@@ -17,6 +18,7 @@ PLANTS: dict[str, PlantFactory] = {
     "column": Column,
     "matrix": described_plant,
     "pellets": PelletLine,
+    "resin": ResinReactor,
     "wine": WineBlend,
     "wood-berry": wood_berry,
 }
