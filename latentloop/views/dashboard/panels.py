@@ -49,6 +49,7 @@ def present(record: UnitRecord, now: float) -> Panel:
         "rate": record.rate,
         "phase": command and (command.phase if is_current(command) else "silent"),
         "health": health and (health.state if is_current(health) else "silent"),
+        "measured": bool(record.outputs),
         "index": health and health.index,
         "suspect": health and health.suspect,
         "t2": health and [health.t2, health.t2_limit],
@@ -71,7 +72,10 @@ def card(record: UnitRecord, now: float) -> Panel:
     rows = record.indices.last(CARD_SAMPLES).reshape(-1, 3)
     steps, index = decimate(rows[:, 0] * record.unit.sample_time, rows[:, 1], CARD_POINTS)
     return present(record, now) | {
-        "batches": [{"batch": x.batch, "verdict": x.verdict} for x in _lots(record, CARD_BATCHES)],
+        "batches": [
+            {key: getattr(lot, key) for key in ("batch", "name", "verdict", "provisional")}
+            for lot in _lots(record, CARD_BATCHES)
+        ],
         "spark": [steps.tolist(), index.tolist()],
     }
 

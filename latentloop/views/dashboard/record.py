@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from latentloop.bus.messages import (
+    Batch,
     Command,
     Event,
     Health,
@@ -115,7 +116,9 @@ class UnitRecord:
             case Command() if _is_newer(message, self.command):
                 self.command = message
             case Model() if _is_newer(message, self.model):
-                self.model, self.recipe = message, self.recipe or message.recipe
+                self.model = message
+            case Batch():
+                self.recipe = message.recipe
             case Setpoint() if _is_newer(message, self.setpoint):
                 self.setpoint = message
             case Verdict():

@@ -40,6 +40,7 @@ export function offerControls(unit, send) {
 /** The buttons show what came back over the broker, not what was clicked. */
 export function showControls(now) {
   const running = now.freshness === "live";
+  byId("controls").inert = ["stopped", "lost"].includes(now.freshness);
   byId("pause").value = Number(running);
   fill(byId("pause"), running ? "Pause" : "Resume");
   const injected = now.injected.map(([name, tag, size]) => (tag ? `${name} on ${tag}` : `${name} ${size}`));

@@ -59,7 +59,6 @@ function show(frame) {
   showTabs(units, frame.asked);
   byId("unit").hidden = !frame.now;
   byId("overview").hidden = Boolean(frame.now);
-  byId("controls").inert = false;
   if (frame.unit) {
     page?.trends.remove();
     page = new UnitPage(frame.unit, operate);
@@ -82,7 +81,6 @@ function showBanner(lines) {
 function showLost(cause) {
   const frozen = (now) => ({ ...now, freshness: "lost" });
   showBanner([cause, "These are the last values that it sent."]);
-  byId("controls").inert = true;
   units = units.map(frozen);
   showTabs(units, chosenUnit());
   showCards(units);

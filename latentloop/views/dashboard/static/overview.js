@@ -1,7 +1,7 @@
 // The tabs, and a card for each unit.
 
 import { byId, el, fill, number } from "./dom.js";
-import { clock, facts, heading, isStale, verdictMark } from "./status.js";
+import { allClear, clock, facts, heading, isStale, verdictMark } from "./status.js";
 import { Strip } from "./strip.js";
 
 const cards = new Map();
@@ -13,7 +13,7 @@ export function showTabs(units, chosen) {
     link(unit.name),
     unit.name === chosen,
     unit.name,
-    isStale(unit) ? el("b.warning", "stale") : unit.alarms.length > 0 && el("b.alarm", `▲ ${unit.alarms.length}`),
+    isStale(unit) ? el("b.warning", unit.freshness === "stopped" ? "stopped" : "stale") : unit.alarms.length > 0 && el("b.alarm", `▲ ${unit.alarms.length}`),
   )));
 }
 
@@ -41,7 +41,8 @@ export function showCards(units) {
     const [times, measured] = unit.spark;
     const start = times[0] ?? 0, end = times.length > 1 ? times.at(-1) : start + 1;
     strip.timeUnit = unit.time_unit;
-    strip.draw({ times, lines: { measured }, start, end });
+    strip.node.hidden = measured.every((index) => index === null);
+    strip.draw({ times, lines: { measured }, start, end, thinned: true });
     strip.show(el("b", number(unit.index, 1)));
     const alarms = unit.alarms.slice(0, 3).map((alarm) => el("p.alarm", `▲ ${alarm.text}`));
     fill(
@@ -50,7 +51,7 @@ export function showCards(units) {
         el("p.quiet", "Latest batches"),
         el("div.tiles", unit.batches.map((lot) => el("span.tile", verdictMark(lot)))),
       ],
-      el("div.news", { style: "margin-top:10px" }, alarms.length ? alarms : el("p.quiet", "No active alarms")),
+      el("div.news", { style: "margin-top:10px" }, alarms.length ? alarms : el("p.quiet", allClear(unit))),
     );
   });
 }

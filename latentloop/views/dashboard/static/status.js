@@ -21,6 +21,7 @@ export const VERDICTS = {
 };
 
 export const isStale = (now) => !["live", "paused"].includes(now.freshness);
+export const allClear = (now) => (isStale(now) ? "No alarms at the last sample" : "No active alarms");
 export const heading = (now) => now.title || now.name;
 export const batchName = (lot) => `Batch ${lot.name || lot.batch}`;
 
@@ -56,11 +57,11 @@ export function facts(now, lastBatch) {
   const forecast = now.forecast !== null && `next: ${percent(now.forecast)} likely good`;
   return [
     fact("Phase", ...(PHASES[now.phase] ?? ["Monitoring", "nothing is moved"])),
-    fact("Health", ...health),
+    now.measured && fact("Health", ...health),
     verdict && fact(
       "Batch",
       lastBatch.verdict === "unjudged" ? verdict[1] : verdict.join(" "),
-      forecast || `no. ${lastBatch.batch}, the latest`,
+      forecast || `the latest, ${lastBatch.name || lastBatch.batch}`,
       lastBatch.verdict,
     ),
     now.recipe && fact("Recipe", now.recipe),

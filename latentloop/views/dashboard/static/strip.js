@@ -48,8 +48,8 @@ export class Strip {
   format = (value) => number(value, this.range[1] - this.range[0]);
   show = (...parts) => fill(this.reading, parts);
 
-  /** `lines` maps a pen to its values at `times`. A jump in time beyond `gap` breaks the line. */
-  draw({ times, lines, start, end, gap = Infinity, alarms = [], shaded = false, cursor = null }) {
+  /** `lines` maps a pen to its values at `times`. Unless they are `thinned`, lost samples leave a gap. */
+  draw({ times, lines, start, end, thinned = false, alarms = [], shaded = false, cursor = null }) {
     const first = Math.max(times.findLastIndex((time) => time < start) + 1, 0);
     this.rescale(Object.values(lines), first);
     const width = this.canvas.shownWidth;
@@ -86,11 +86,13 @@ export class Strip {
       pen.fillText(labelled("Time", this.timeUnit), (LEFT + width) / 2, bottom + 25);
     }
     for (const limit of this.limits) level("limit", limit);
+    const jump = (at) => times[at] - times[at - 1] || 0;
+    const followsGap = (at) => !thinned && jump(at) > 1.5 * Math.max(jump(at - 1), jump(at + 1));
     for (const [kind, values] of Object.entries(lines)) {
       stroke(pen, PENS[kind], () => {
         for (let at = first; at < times.length; at++) {
           if (values[at] === null) continue;
-          const joined = at > first && values[at - 1] !== null && times[at] - times[at - 1] <= gap;
+          const joined = at > first && values[at - 1] !== null && !followsGap(at);
           if (!joined) pen.moveTo(x(times[at]) - 1, y(values[at]));
           else if (PENS[kind].held) pen.lineTo(x(times[at - 1]), y(values[at]));
           pen.lineTo(x(times[at]), y(values[at]));

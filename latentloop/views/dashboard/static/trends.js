@@ -83,7 +83,7 @@ export class Trends {
     const pointed = this.cursor === null ? Infinity : start + this.cursor * length;
     const at = times.findLastIndex((time) => time <= pointed);
     const cursor = this.cursor === null ? null : times[at] ?? null;
-    const view = { times, start, end, cursor, gap: 1.5 * sample_time };
+    const view = { times, start, end, cursor };
     const moment = cursor !== null && el("span.quiet", ` at ${when(cursor, time_unit)}`);
     byId("estimate-key").hidden = !now.estimates.length;
     const alarms = spells(this.health[0], this.health[2]);

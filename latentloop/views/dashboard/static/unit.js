@@ -3,7 +3,7 @@
 import { offerControls, showControls } from "./controls.js";
 import { bars, byId, el, fill, labelled, number, options, percent, signed, table, when } from "./dom.js";
 import { showFigure } from "./figures.js";
-import { VERDICTS, batchName, clock, facts, heading, isStale, verdictMark } from "./status.js";
+import { VERDICTS, allClear, batchName, clock, facts, heading, isStale, verdictMark } from "./status.js";
 import { Trends } from "./trends.js";
 
 const CAUSES = {
@@ -20,7 +20,7 @@ export class UnitPage {
     offerControls(unit, send);
     const graded = unit.limits.length > 0, measured = unit.measurements.length > 0;
     byId("batch-panel").hidden = byId("map-panel").hidden = !graded;
-    byId("trends").hidden = byId("health-panel").hidden = !measured;
+    byId("trends").hidden = !measured;
     byId("responses-panel").hidden = !unit.actuators.length;
     byId("limit").hidden = unit.limits.length < 2;
     byId("limit").replaceChildren(new Option("Last limit broken", ""), ...options(unit.limits));
@@ -54,11 +54,12 @@ export class UnitPage {
     byId("unit").classList.toggle("stale", isStale(now));
     fill(byId("title"), heading(now));
     fill(byId("clock"), clock(now));
-    fill(byId("facts"), facts(now, this.lots.findLast((lot) => lot.reason || lot.verdict !== "unjudged")));
+    fill(byId("facts"), facts(now, this.lots.at(-1)));
     const since = (alarm) => alarm.step !== null && ` since ${this.time(alarm.step)}`;
     fill(byId("alarms"), now.alarms.length
       ? now.alarms.map((alarm) => el("p", el("span.alarm", "▲ Alarm", since(alarm), ": "), alarm.text))
-      : el("p.quiet", isStale(now) ? "No alarms at the last sample" : "No active alarms"));
+      : el("p.quiet", allClear(now)));
+    byId("health-panel").hidden = !(now.measured && now.health);
     fill(byId("health"), this.health(now));
     fill(
       byId("services"),
@@ -109,7 +110,7 @@ export class UnitPage {
     return [
       el("p", this.chosenBatch !== lot.batch && lot !== this.lots.at(-1) && el("span.quiet", "Last flagged: "),
         el("b", batchName(lot)), ` at ${this.time(lot.step)}: `, el(`span.${lot.verdict}`, verdict),
-        lot.reason && `, as ${lot.reason}`, "."),
+        lot.reason && ` (${lot.reason})`, "."),
       el("p.quiet", lot.probability !== null && `Chance of good ${percent(lot.probability)}. `,
         `Lab: ${[grade, ...values].join(", ")}.`),
       lot.blame.length > 0 && [el("h3", "← Toward defective · toward good →"), bars(lot.blame, signed, true)],
@@ -126,7 +127,7 @@ export class UnitPage {
     };
     return [
       el("p", el("b", CAUSES[cause]), ` at ${this.time(setpoint.step)}`,
-        batch !== null && `, after batch ${batch}`, reason && `: ${reason}`, "."),
+        batch !== null && `, after batch ${this.lots.find((lot) => lot.batch === batch)?.name || batch}`, reason && `: ${reason}`, "."),
       !setpoint.feasible && el("p.warning", "▲ The model cannot vouch that this gives a good batch."),
       table(["Actuator", "Nominal", "Aim", "Change"], inputs.map(move)),
       table(["Batch feature", "Was", "Aim", "Change"], features.map(move)),
