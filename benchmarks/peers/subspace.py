@@ -1,4 +1,4 @@
-"""SIPPY's methods on recorded rows: free-run outputs on other inputs, and the time each fit took."""
+"""SIPPY's methods on recorded rows: free runs on other inputs, and the time of each fit."""
 
 import contextlib
 import io

@@ -3,19 +3,20 @@
 The column is driven for 2000 samples by random ±1 moves held for 10, with white noise of a tenth of
 each output's variance. Fit is 100(1 - |y - ŷ| / |y - mean|), running free on fresh noise-free data
 and averaged over outputs. Figures are medians of 20 seeds unless they say otherwise. Random plants
-are 3 x 3, with first- and second-order elements, zeros and dead times. SIPPY's PARSIM-K has the best
-settings that we found for the column: horizons of 60 and order 10.
+are 3 x 3, with first- and second-order elements, zeros and dead times. SIPPY's PARSIM-K has the
+best settings that we found for the column: horizons of 60 and order 10.
 
 Coverage is the share of true gains inside the stated 95% interval. The closed loop is Wood-Berry
-under PI control with dither and a drifting load. Quick plants have lags of 1 to 5 samples, 400 rows,
-and drift twice as large as the noise.
+under PI control with dither and a drifting load. Quick plants have lags of 1 to 5 samples, 400
+rows, and drift twice as large as the noise.
 
-On the DaISy sets the first half is fitted, and the fit is that of the second half in a free run over
-the whole record. SIPPY gets autoscaled data, and its figure is the best on that second half among its
-six subspace methods with defaults and four of them at order 8. The industrial dryer's second half
-lies far from its first, so every method scores below zero. On the glass furnace we fall short: most
-of what the inputs leave unexplained is slow, so our noise model weights the fit toward quick changes,
-and each output is fitted alone where the subspace methods share slow states among all six.
+On the DaISy sets the first half is fitted, and the fit is that of the second half in a free run
+over the whole record. SIPPY gets autoscaled data, and its figure is the best on that second half
+among its six subspace methods with defaults and four of them at order 8. The industrial dryer's
+second half lies far from its first, so every method scores below zero. On the glass furnace we fall
+short. What the inputs leave unexplained there is slow, so the noise model weights the fit toward
+quick changes, and the slow response comes out too small. A flatter weighting closes most of the
+gap, but it biases models from closed-loop data, so it is not used.
 """
 
 import json

@@ -63,7 +63,7 @@ def fit(
 def run(saved: SavedModel, table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The outputs as the table has them (NaN if it does not), and as the model runs free.
 
-    The run starts at rest: at the operating point, or at the first row's inputs if that fits better.
+    The run starts at rest at the operating point, or at the first row's inputs if that fits better.
     """
     named = saved.unpack(NamedDynamics)
     model, (places, step, unit) = named.dynamics, _sampling(table)
@@ -117,7 +117,7 @@ def finding(saved: SavedModel) -> str:
         )
     if idle := [name for name, row in zip(named.outputs, model.gain, strict=True) if not row.any()]:
         sentences.append(f"No input was seen to move {listing(idle)}.")
-    proven = (np.abs(model.gain) > 1.96 * model.gain_sd).any(axis=0)
+    proven = (np.abs(model.gain) > 1.96 * model.gain_sd).sum(axis=0)
     if unproven := [name for name, known in zip(saved.columns, proven, strict=True) if not known]:
         sentences.append(
             f"No gain of {listing(unproven)} is proven; move it further or for longer."
@@ -134,7 +134,7 @@ def _measured(table: Table, name: str) -> Array:
 
 
 def _sampling(table: Table) -> tuple[Array, float | None, str | None]:
-    """Each row's sample number, and the time between samples with its unit if the rows have times."""
+    """Each row's sample number and, if the rows have times, the sample time and its unit."""
     index = table.frame.index
     if len(index) < 2 or isinstance(index, pd.RangeIndex) or index.dtype.kind not in "Mif":
         return np.arange(len(index)), None, None

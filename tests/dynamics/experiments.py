@@ -89,7 +89,7 @@ def gain_error(model, plant):
 
 
 def weak_gain_error(model, plant):
-    """The largest relative error of a steady move planned with the model. Above 1 it may diverge."""
+    """The largest relative error of a steady move planned with the model. Over 1 is unsafe."""
     return np.abs(np.linalg.eigvals(np.linalg.pinv(plant.gain) @ (model.gain - plant.gain))).max()
 
 

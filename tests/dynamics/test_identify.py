@@ -183,6 +183,11 @@ def test_too_little_excitation_is_refused_by_name(steam, cause):
         identify(pd.DataFrame({"reflux": U[:, 0], "steam": steam(U[:, 0])}), Y)
 
 
+def test_too_many_rows_are_refused_at_once():
+    with pytest.raises(ValueError, match="over the limit of 200,000"):
+        identify(np.zeros(300_000), np.zeros(300_000))
+
+
 def test_poor_data_that_pass_are_not_trusted():
     rng = np.random.default_rng(0)
     U = binary(rng, 1000, 1) + [0, 0.02] * rng.normal(size=(1000, 2))

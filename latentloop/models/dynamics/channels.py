@@ -1,8 +1,8 @@
 """Latent channels whose directions are fitted to the dynamics.
 
-Static PLS picks directions from how u[k] covaries with y[k], which says little about a plant with lags.
-Here each new channel takes the dead time, lag and pair of directions that covary most with what is
-still unexplained, and then all channels are fitted together by their free-run error.
+Static PLS picks directions from how u[k] covaries with y[k], which says little about a plant with
+lags. Here each new channel takes the dead time, lag and pair of directions that covary most with
+what is still unexplained, and then all channels are fitted together by their free-run error.
 """
 
 from dataclasses import dataclass
@@ -149,14 +149,14 @@ class ChannelSearch:
         channels = Channels(x.reshape(-1, len(self.prior.mean)), self.n_inputs)
         count, inward, outward = len(channels.rows), channels.inward, channels.outward
         shapes, slopes = sensitivities(channels.sections, self.knots)
-        # Each channel moves every output along the same few signals: three for its shape and one for
-        # each input. Their products are formed once and then mixed into those of the parameters.
+        # Each channel moves every output along the same few signals: three for its shape and one
+        # for each input. Their products are formed once, then mixed into those of the parameters.
         reshaped = inward[:, None, :, None] * slopes[:, SHAPE, None, :]
         turned = np.eye(self.n_inputs)[:, :, None] * shapes[:, None, None, :]
         signals = np.concatenate([reshaped, turned], axis=1).reshape(-1, self.pulls.shape[1])
         steps = outward.T @ (inward[:, :, None] * shapes[:, None, :]).reshape(count, -1)
         left, width = self._left(steps), 3 + self.n_inputs
-        mix = np.zeros((self.n_outputs, count, len(self.prior.mean), count, width))
+        mix: Array = np.zeros((self.n_outputs, count, len(self.prior.mean), count, width))
         each, output = np.arange(count), np.arange(self.n_outputs)[:, None]
         mix[:, each, :width, each] = outward[:, :, None, None] * np.eye(width)
         mix[output, each, width + output, each, 3:] = inward

@@ -65,15 +65,26 @@ def has_feedback(U: Array, residuals: Array) -> bool:
     return bool(fdtrc(len(heard), spare, max(ratio, 0)) * U.shape[1] < 1e-4)
 
 
+def widened(covariance: Array, gain: Array) -> Array:
+    """The gains' covariance as it would be at the upper end of their intervals.
+
+    Under feedback a gain's standard error grows with the gain, so a low estimate looks too sure.
+    """
+    errors = np.sqrt(covariance.diagonal().reshape(gain.shape).sum(axis=1))
+    shares = errors / (np.linalg.norm(gain, axis=1) + 1e-300)
+    factors = np.repeat(1 / np.maximum(1 - 2 * shares, 0.4), gain.shape[1])
+    return covariance * np.outer(factors, factors)
+
+
 def _past_means(signals: Array) -> Array:
     """Signals x spans x rows: the mean of the last few values, not counting the present one."""
     totals = np.cumsum(np.pad(signals, ((0, 0), (1, 0))), axis=1)
     now = np.arange(signals.shape[1])
-    spans = ECHO_SPANS[ECHO_SPANS < len(now) / 4, None]
+    spans = ECHO_SPANS[np.less(ECHO_SPANS, len(now) / 4), None]
     return (totals[:, None, :-1] - totals[:, np.maximum(now - spans, 0)]) / spans
 
 
 def _planned(U: Array) -> Array:
-    """Which inputs are mostly held or have few levels. A controller answers noise at each sample."""
+    """Which inputs are mostly held or have few levels, unlike a controller's answers to noise."""
     levels = np.array([len(np.unique(column)) for column in U.T])
     return (levels <= 3) | ((np.diff(U, axis=0) != 0).mean(axis=0) < 0.35)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from latentloop.models.dynamics.channels import Channels, ChannelSearch
-from latentloop.models.dynamics.feedback import echoes, has_feedback, same_row_effect
+from latentloop.models.dynamics.feedback import echoes, has_feedback, same_row_effect, widened
 from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.noise import Weighting
@@ -191,15 +191,17 @@ class Study:
         ]
         units = record.gain_units.ravel()
         within = np.kron(np.eye(len(fitted)), record.free @ record.free.T) * units
-        return DynamicModel(
+        model = DynamicModel(
             self.sample_time,
             record.u0,
             record.y_mean + offsets * record.y_scale,
             latent=self.latent,
-            gain_covariance=within @ covariance @ within.T,
             noise_sd=record.y_scale * [w.spectrum.innovation_sd for w in weightings],
             fit=fits[0],
             one_step_fit=fits[1],
             input_names=record.input_names,
             **dynamics,
         )
+        if self.feedback:
+            covariance = widened(covariance, model.gain / record.gain_units)
+        return replace(model, gain_covariance=within @ covariance @ within.T)

@@ -1,7 +1,7 @@
 """The spectrum of what the inputs do not explain, and the weighting that makes it white.
 
 The cosine transform nearly decorrelates stationary noise and drift alike, so weighting each
-coefficient by the spectrum gives the likelihood of Whittle (1953). That is the prediction-error
+coefficient by the spectrum gives Whittle's approximate likelihood. That is the prediction-error
 criterion, which also holds in closed loop. Dropping the first coefficient removes the offset.
 """
 

@@ -13,7 +13,9 @@ from latentloop.models.plain import Array
 
 MIN_ROWS = 30
 ROWS_PER_INPUT = 10
-MAX_INPUTS = 40
+MAX_INPUTS = 30
+MAX_OUTPUTS = 60
+MAX_INPUT_VALUES = 400_000
 LONG_GAP = 3
 LAST_ROWS = 10
 # The least share of an input's variance that the other inputs must leave unexplained.
@@ -47,10 +49,7 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     """Check and scale the rows. Inputs that cannot be told apart are refused by name."""
     inputs = as_matrix(U, "U", vector="column", missing=True)
     outputs = as_matrix(Y, "Y", vector="column", missing=True)
-    if len(inputs) != len(outputs):
-        raise ValueError(f"U has {len(inputs)} rows, but Y has {len(outputs)}")
-    if inputs.shape[1] > MAX_INPUTS:
-        raise ValueError(f"U has {inputs.shape[1]} inputs, over the limit of {MAX_INPUTS}")
+    _check_sizes(inputs, outputs)
     names = _names(U, "u", inputs.shape[1])
     needed = MIN_ROWS + ROWS_PER_INPUT * len(names)
     _check_rows("input", names, inputs, needed)
@@ -63,7 +62,7 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     _check_constraints(inputs[~filled.any(axis=1)], free)
     # What the inputs do after the last reading teaches nothing.
     seen = inputs[: np.flatnonzero(~np.isnan(outputs).all(axis=1))[-1]]
-    _check_excitation(seen, names, free, filled[: len(seen)].any(axis=1))
+    _check_excitation(seen, names, free, filled[: len(seen)])
     u0, u_scale = _centre(inputs, free), np.where(_still(inputs), 1.0, inputs.std(axis=0))
     y_mean = np.nanmean(outputs, axis=0)
     y_scale = np.where(_still(outputs), 1.0, np.nanstd(outputs, axis=0))
@@ -81,11 +80,25 @@ def _names(table: Any, letter: str, count: int) -> list[str]:
     return _given_names(table) or [f"{letter}{number + 1}" for number in range(count)]
 
 
+def _check_sizes(inputs: Array, outputs: Array) -> None:
+    if len(inputs) != len(outputs):
+        raise ValueError(f"U has {len(inputs)} rows, but Y has {len(outputs)}")
+    for what, size, limit in (
+        ("inputs", inputs.shape[1], MAX_INPUTS),
+        ("outputs", outputs.shape[1], MAX_OUTPUTS),
+        ("rows", len(inputs), MAX_INPUT_VALUES // (inputs.shape[1] + 1)),
+    ):
+        if size > limit:
+            raise ValueError(
+                f"{size:,} {what} are over the limit of {limit:,}; identify from fewer"
+            )
+
+
 def _check_rows(role: str, names: list[str], values: Array, needed: int) -> None:
     for name, count in zip(names, np.isfinite(values).sum(axis=0), strict=True):
         if count < needed:
             raise ValueError(
-                f"{role} {name!r} has {count} usable samples, but identification needs at least {needed}"
+                f"{role} {name!r} has {count} usable samples, but a model needs at least {needed}"
             )
 
 
@@ -142,7 +155,8 @@ def _check_excitation(inputs: Array, names: list[str], free: Array, filled: Arra
             raise ValueError(
                 f"too little excitation: input {name!r} {fault}, so its effect cannot be identified"
             )
-    whole = inputs[~filled] if (~filled).sum() >= MIN_ROWS else inputs
+    known = ~filled.any(axis=1)
+    whole = inputs[known] if known.sum() >= MIN_ROWS else inputs
     scale = np.where(movable, inputs.std(axis=0), 1.0)
     basis = np.linalg.qr(free / scale[:, None])[0]
     moves = (whole - whole.mean(axis=0)) / scale @ basis

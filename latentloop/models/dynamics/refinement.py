@@ -108,7 +108,7 @@ def _laplace(slopes: Array, precision: Array, weighting: Weighting) -> tuple[Arr
 class Errors:
     """How the errors of one output's gains arise from its weighted noise.
 
-    They are `influence` (inputs x weighted values) times that noise, and what the priors leave open.
+    They are `influence` (inputs x weighted values) times that noise, plus what priors leave open.
     """
 
     covariance: Array

@@ -1,8 +1,8 @@
 """Low-order responses with a dead time, from which both the latent and the refined model are built.
 
-A section is (gain + lead (T1 + T3) s) exp(-delay s) / ((T1 T2 s² + T1 s + 1)(T3 s + 1)), with time in
-samples. It is a row of six numbers, with the times as logarithms, which keeps every section stable.
-A time that a section does without is too short to see.
+A section is (gain + lead (T1 + T3) s) exp(-delay s) / ((T1 T2 s² + T1 s + 1)(T3 s + 1)), with time
+in samples. It is a row of six numbers, with the times as logarithms, which keeps every section
+stable. A time that a section does without is too short to see.
 """
 
 import numpy as np
@@ -79,7 +79,7 @@ def to_element(section: Array, gain_unit: float, sample_time: float) -> Element:
 
 
 def catalogue(knots: Array, lag: float) -> Array:
-    """First-order sections of unit gain that cover the dead times and lags, to start searches from."""
+    """First-order sections of unit gain over all dead times and lags, where searches start."""
     delays = np.append([0.0, 1.0], knots[knots < 8 * lag + 10][1::2])
     lags = np.log(np.geomspace(0.4, min(4 * lag + 2, knots[-1]), 10))
     grid = np.tile(ABSENT, (len(delays), len(lags), 1))

@@ -1,15 +1,15 @@
-"""A first estimate of one output's step responses that assumes only that they are smooth and settle.
+"""A first estimate of one output's step responses, assuming only that they are smooth and settle.
 
-This is FIR regression under the tuned-correlated prior of Chen, Ohlsson and Ljung (Automatica
-48:1525, 2012). In a basis of moving averages that prior is diagonal, and windows that grow by a tenth
-each reach any settling time with few terms. The evidence sets the prior and the noise spectrum.
+This is FIR regression under the tuned-correlated (TC) kernel. In a basis of moving averages that
+prior is diagonal, and windows that grow by a tenth each reach any settling time with few terms.
+The evidence sets the prior and the noise spectrum.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, block_diag, lapack
+from scipy.linalg import block_diag, lapack
 
 from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
 from latentloop.models.plain import Array
@@ -48,14 +48,14 @@ class Windows:
 
     @cached_property
     def regressors(self) -> Array:
-        """What each knot of each input's step response adds to the output: (inputs x knots) x rows."""
+        """What each knot of each step response adds to the output: (inputs x knots) x rows."""
         by_knot = np.linalg.inv(self.ramps) @ self.averages[:-1]
         return by_knot.reshape(-1, by_knot.shape[-1])
 
 
 @dataclass
 class Misfit:
-    """The weighted sum of squared errors of flattened step responses s: total - 2 pull·s + s·gram·s."""
+    """The weighted squared error of flattened step responses s: total - 2 pull·s + s·gram·s."""
 
     gram: Array
     pull: Array
@@ -64,7 +64,7 @@ class Misfit:
     @classmethod
     def of(cls, windows: Windows, y: Array, weighting: Weighting) -> "Misfit":
         columns, target = weighting(windows.regressors), weighting(y)
-        return cls(columns @ columns.T, columns @ target, target @ target)
+        return cls(columns @ columns.T, columns @ target, float(target @ target))
 
 
 @dataclass
@@ -111,10 +111,8 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
             choice, scales = _update_prior(
                 mean.reshape(groups, knots), informed.reshape(groups, knots), profiles
             )
-        spread = blas.dtrmm(1.0, root, white.T, side=1, lower=1, trans_a=1)
-        leverage = np.einsum("ij,ij->i", spread, spread)
-        spectrum = fit_spectrum(target - mean[used] @ white / trust, leverage)
-        if np.abs(np.log(spectrum(frequencies(len(target))) * trust**2)).max() < 0.3:
+        spectrum = fit_spectrum(target - mean[used] @ white / trust, _leverage(root, white))
+        if np.abs(np.log(spectrum(frequencies(len(target))) * trust**2)).max() < 0.5:
             break
     priors = np.outer(scales, profiles[choice])
     start = ((1 - windows.averages[-1]) * np.sqrt(priors[-1, :, None]))[profiles[choice] > 1e-9]
@@ -137,6 +135,14 @@ def _posterior_root(gram: Array, prior: Array) -> Array:
     precision = gram + np.diag(1 / prior + 1e-12 * gram.diagonal())
     factor = lapack.dpotrf(precision.T, lower=1, overwrite_a=1)[0]
     return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+
+
+def _leverage(root: Array, white: Array) -> Array:
+    """The share of each coefficient that the fit takes. Quick ones are only needed on average."""
+    count = white.shape[1]
+    sampled = np.r_[: min(count, 200), 200:count:7]
+    spread = root @ white[:, sampled]
+    return np.interp(np.arange(count), sampled, np.einsum("ij,ij->j", spread, spread))
 
 
 def _update_prior(mean: Array, informed: Array, profiles: Array) -> tuple[int, Array]:

@@ -94,7 +94,7 @@ def assemble(blocks: Sequence[Block], n_outputs: int, n_inputs: int) -> StateSpa
             "lengthen the sample time or shorten the dead times"
         )
     A, B, C = np.zeros((size, size)), np.zeros((size, n_inputs)), np.zeros((n_outputs, size))
-    for j in np.flatnonzero(lines):
+    for j in np.flatnonzero(lines).tolist():
         line = slice(starts[j], starts[j + 1])
         A[line, line] = np.eye(lines[j], k=-1)
         B[starts[j], j] = 1.0

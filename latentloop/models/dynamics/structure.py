@@ -51,7 +51,7 @@ class Search:
         self.start_steps = step_responses(self.starts, knots)
 
     def begin(self, steps: Array, enough: float) -> Response:
-        """A response from first estimates of the step responses, improved if it costs over `enough`."""
+        """A response from rough step responses, searched further if it costs over `enough`."""
         first = [self._imitate(steps, j) for j in range(self.n_inputs)]
         response, cost = self._settle(Response(np.array(first), np.arange(self.n_inputs)))
         # Further sections wait until the first ones have found their form.
@@ -136,7 +136,7 @@ class Search:
         return gram[own, own] - cross[:, own].T @ adjust, left[own] - downhill @ adjust
 
     def _revisit(self, response: Response, j: int, index: int | None) -> Response | None:
-        """The response with section `index` in its best form, or with a new one. None if no better."""
+        """The response with section `index`, or a new one, in its best form; None if no better."""
         others = response if index is None else response.without(index)
         gram, pull = self._seen_by(j, others)
         start = self._best_start(gram, pull)

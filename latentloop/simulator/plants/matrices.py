@@ -32,7 +32,7 @@ COLUMN: TransferMatrix = (
     ),
 )
 
-# Wood and Berry's methanol-water column: Chem. Eng. Sci. 28:1707 (1973).
+# Wood and Berry's methanol-water column.
 # Inputs: reflux and steam. Outputs: top and bottom composition.
 WOOD_BERRY: TransferMatrix = (
     (Element(12.8, (16.7,), delay=1.0), Element(-18.9, (21.0,), delay=3.0)),

@@ -16,13 +16,17 @@ LONGEST_STEP = 3000
 
 
 def step_chart(
-    model: DynamicModel, inputs: Sequence[str], outputs: Sequence[str], across: slice = slice(None)
+    model: DynamicModel,
+    sample_time: float,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    across: slice,
 ) -> go.Figure:
     """A panel for each output and each input in `across`, ending in the gain's 95% interval."""
     steps = model.step_response(LONGEST_STEP)
     unsettled = np.abs(steps - model.gain) > 0.02 * np.abs(steps).max(axis=0)
     length = int(1.2 * np.flatnonzero(unsettled.any(axis=(1, 2))).max(initial=8)) + 2
-    times = model.sample_time * np.arange(len(steps))[:length]
+    times = sample_time * np.arange(len(steps))[:length]
     shown = range(len(inputs))[across]
     chart = make_subplots(len(outputs), len(shown), True, column_titles=list(inputs[across]))
     for i, output in enumerate(outputs):
@@ -57,8 +61,12 @@ def dynamics_sections(
         "alone; one step ahead even a poor model can score well. Gains have 95% intervals."
     )
     groups = [slice(j, j + MOST_PANELS_ACROSS) for j in range(0, len(inputs), MOST_PANELS_ACROSS)]
+    sample_time = model.sample_time
+    if time_unit == "s" and sample_time >= 10:
+        seconds, time_unit = (3600, "h") if sample_time >= 600 else (60, "min")
+        sample_time /= seconds
     axis = f"Time is in {time_unit}." if time_unit else f"A sample lasts {model.sample_time:g}."
-    steps = [step_chart(model, inputs, outputs, group) for group in groups]
+    steps = [step_chart(model, sample_time, inputs, outputs, group) for group in groups]
     runs = [free_run_chart(measured[name], predicted[name]) for name in outputs]
     return [
         Section("Fit and gains", [fits, summary]),
