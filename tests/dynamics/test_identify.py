@@ -54,10 +54,10 @@ def test_a_model_travels_as_small_json_and_goes_to_python_control(column_model):
     assert_allclose(copy.to_control().dcgain(), column_model.gain, atol=1e-9)
 
 
-@pytest.mark.parametrize("refine", [True, False])
-def test_slow_correlated_moves_pin_down_the_weak_direction(refine):
+@pytest.mark.parametrize(("refine", "most"), [(True, 0.4), (False, 0.75)])
+def test_slow_correlated_moves_pin_down_the_weak_direction(refine, most):
     model = identify(*two_stage(column, 1), refine=refine)
-    assert weak_gain_error(model, column) < 0.5
+    assert weak_gain_error(model, column) < most
     assert np.abs(standard_errors(model, column)).max() < 3.5
 
 

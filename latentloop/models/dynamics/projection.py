@@ -22,7 +22,7 @@ def static_model(
     """PLS of y[k] on u[k], then an ARX or FIR model between each pair of scores.
 
     This is the method of Damarla, Kavuri, Kaushikaram and Kundu, after Lakshminarayanan, Shah and
-    Nandakumar (AIChE J. 43:2307, 1997).
+    Nandakumar (1997).
     """
     most = record.U.shape[1]
     if count and count > most:
