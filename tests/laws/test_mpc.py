@@ -207,6 +207,8 @@ def test_doubt_about_the_gains_makes_it_gentler():
         model = replace(wood_berry, gain_covariance=sd**2 * np.eye(4))
         return np.linalg.norm(MPC(model).step([0, 0], [1, 0]))
 
+    scored = replace(wood_berry, fit=np.array([20.0, 20]))
+    assert np.linalg.norm(MPC(scored).step([0, 0], [1, 0])) < 0.9 * first_move(0)
     assert first_move(3) < 0.7 * first_move(0.01)
 
 

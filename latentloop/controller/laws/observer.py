@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.sparse import csc_array, csr_array, eye_array
+from scipy.sparse import block_diag, csc_array, eye_array
 from scipy.sparse.linalg import splu
 
 from latentloop.models.dynamics.response import Response
@@ -64,10 +63,11 @@ class Observer:
 
         identity = np.eye(n_outputs)
         self._output = np.hstack([C, -identity, identity])
-        transition = block_diag(A, np.diag(self.fading), identity)
-        self._transition = transition if self.size <= DENSE else csr_array(transition)
+        A = csc_array(A)
+        transition = block_diag([A, csc_array(np.diag(self.fading)), identity], format="csr")
+        self._transition = transition.toarray() if self.size <= DENSE else transition
         # The model's state is kept as its distance from where the last input will take it.
-        kick = B - np.linalg.solve(np.eye(order) - A, B)
+        kick = B - splu(eye_array(order, format="csc") - A).solve(B)
         self._move = np.vstack([kick, 0 * response.gain, response.gain])
 
     def forecast(self, ahead: Array) -> Array:

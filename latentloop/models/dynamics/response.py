@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array
@@ -65,9 +67,12 @@ class Response:
     @cached_property
     def gain_covariance(self) -> Array:
         """The covariance of the scaled gains, as outputs x inputs x outputs x inputs."""
-        flat = self.model.gain_covariance
+        flat, fit = self.model.gain_covariance, self.model.fit
         if flat is None:
-            return np.zeros(self.gain.shape * 2)
+            # A model with a fit but no error bars is an estimate all the same. Its gains are taken
+            # to be off by a tenth of its misfit, which is about what a few thousand rows leave.
+            misfit = np.zeros(self.n_outputs) if fit is None else np.clip(1 - fit / 100, 0, 1)
+            return np.diag(np.repeat(misfit / 10, self.n_inputs) ** 2).reshape(self.gain.shape * 2)
         return flat.reshape(self.gain.shape * 2) * np.multiply.outer(self.scaling, self.scaling)
 
     def doubt(self, weights: Array) -> Array:
@@ -96,7 +101,7 @@ class Response:
         return scaled / self.y_scale / np.sqrt(np.mean(scaled[scaled > 0] ** 2))
 
     def _until_settled(self) -> Array:
-        radius = np.abs(np.linalg.eigvals(self.model.state_space[0])).max(initial=0)
+        radius = _largest_pole(self.model.state_space[0])
         if radius > 1 - 1e-9:
             raise ValueError(
                 f"the model must settle by itself, but has a pole of size {radius:.6g}; "
@@ -109,6 +114,15 @@ class Response:
             if length >= 2 * LONGEST or (left <= 0.02 * np.abs(steps).max(axis=0)).all():
                 return steps
             length *= 2
+
+
+def _largest_pole(A: Array) -> float:
+    """Only states that feed each other share poles, so long delays and FIR models cost little."""
+    _, groups = connected_components(csr_array(A), connection="strong")
+    sizes = np.bincount(groups)
+    blocks = (A[np.ix_(groups == group, groups == group)] for group in np.flatnonzero(sizes > 1))
+    poles = np.concatenate([np.diag(A)[sizes[groups] == 1], *map(np.linalg.eigvals, blocks)])
+    return float(np.abs(poles).max(initial=0))
 
 
 def _balanced(sizes: Array) -> Array:
