@@ -1,171 +1,194 @@
-"""Learns a class model for each limit of the spec from the lab's grades, and judges batches."""
+"""Judges batches with the class models of their recipe, and learns those from the lab's grades."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
-from latentloop.bus.messages import Lab, Model, Unit
-from latentloop.bus.service import Settings
+from latentloop.bus.messages import Batch, Lab, Model, Unit, Verdict
 from latentloop.bus.tags import to_array
-from latentloop.models.classes.fitting import fit_class_model
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.plain import Array, to_plain
+from latentloop.monitor.book import RecipeBook
+from latentloop.monitor.grades import KEPT_UNGRADED, QualitySettings, passes
+from latentloop.monitor.shifts import all_inside, is_foreign
 from latentloop.monitor.tick import Tick
-from latentloop.monitor.verdicts import Lot, judge
+from latentloop.monitor.transfer import can_adapt
+from latentloop.monitor.verdicts import Lot, judge, withhold
 
-Probability = Annotated[float, Meta(gt=0, lt=1)]
+__all__ = ["Quality", "QualitySettings"]
 
 # A grade that comes more batches late than this finds its batch forgotten.
 REMEMBERED_BATCHES = 1000
 
 
-class QualitySettings(Settings, kw_only=True):
-    """The first models need `min_grades`, with `min_per_class` on each side of every limit.
-
-    They are refitted after every `refit_every` further grades (0 for never), on the latest
-    `kept_per_class` of each side. `confidence` is that of the box outside which a batch is unknown.
-    With `wait_for_model`, verdicts are held back until there is a model, instead of being unknown.
-    """
-
-    min_grades: Annotated[int, Meta(ge=6)] = 40
-    min_per_class: Annotated[int, Meta(ge=3)] = 6
-    refit_every: Annotated[int, Meta(ge=0)] = 5
-    kept_per_class: Annotated[int, Meta(ge=3)] = 150
-    components: Annotated[int, Meta(ge=1)] | None = None
-    sensitivity: Probability | None = None
-    specificity: Probability | None = None
-    confidence: Probability = 0.99
-    wait_for_model: bool = False
-
-
-@dataclass
-class Examples:
-    """One limit's graded batches, in order of arrival."""
-
-    rows: list[Array] = field(default_factory=list)
-    passed: list[bool] = field(default_factory=list)
-
-    def add(self, x: Array, passed: bool, kept_per_class: int) -> None:
-        self.rows.append(x)
-        self.passed.append(passed)
-        # Each class has its own allowance, or a long good spell would push out every defect.
-        if len(self.passed) > kept_per_class and self.passed.count(passed) > kept_per_class:
-            oldest = self.passed.index(passed)
-            del self.rows[oldest], self.passed[oldest]
-
-    def suffice(self, settings: QualitySettings) -> bool:
-        total, good = len(self.passed), sum(self.passed)
-        return total >= settings.min_grades and min(good, total - good) >= settings.min_per_class
-
-
 @dataclass
 class Quality:
+    """`models` are those in use. Nothing may rest on them while they are `provisional`.
+
+    `suspects` are the latest batches, if they may be of another recipe. Their grades are `held`
+    until that is settled. `fitting` names the recipe whose fit is running.
+    """
+
     models: dict[str, ClassModel] = field(default_factory=dict)
     revision: int = 0
-    examples: dict[str, Examples] = field(default_factory=dict)
+    book: RecipeBook = field(default_factory=RecipeBook)
     lots: dict[int, Lot] = field(default_factory=dict)
     unjudged: list[Lot] = field(default_factory=list)
-    grades: int = 0
-    grades_at_fit: int = 0
-    fitting: bool = False
+    suspects: list[int] = field(default_factory=list)
+    held: list[Lab] = field(default_factory=list)
+    fitting: str | None = None
     unknown_alarm: bool = False
 
     def __post_init__(self) -> None:
         self.revision = max(self.revision, int(bool(self.models)))
 
+    @property
+    def provisional(self) -> bool:
+        return self.book.current.provisional or bool(self.suspects)
+
     def update(self, tick: Tick, settings: QualitySettings) -> None:
-        if not (tick.batches or tick.grades or self.fitting):
+        if not (tick.batches or tick.grades) and self.fitting is None:
             return
+        # Models may have been put here from outside, such as from a file.
+        self.book.current.models = self.models
         for batch in tick.batches:
             if batch.batch not in self.lots:
-                x = to_array(batch.x, tick.unit.feature_names)
-                self.lots[batch.batch] = lot = Lot(batch.batch, batch.name, x)
-                self.unjudged.append(lot)
+                self._take(batch, tick, settings)
         while len(self.lots) > REMEMBERED_BATCHES:
             del self.lots[next(iter(self.lots))]
-        for grade in tick.grades:
+        grades, self.held = [*self.held, *tick.grades], []
+        for grade in grades:
             self._learn_from(grade, tick.unit, settings)
-        if self.fitting or self._fit_is_due(tick.unit, settings):
+        recipe = self.book.current
+        if self.fitting is None and recipe.fit_is_due(
+            tick.unit.limits, settings, self.unknown_alarm
+        ):
+            self.fitting = recipe.name
+        if self.fitting is not None:
             self._fit(tick, settings)
-        if self.models or not settings.wait_for_model:
-            self._judge(tick)
+        self._judge(tick, settings)
+        if recipe.transfer and (tick.batches or tick.grades):
+            recipe.request(self._waiting(), tick, settings)
 
     def describe(self, unit: Unit, message: Model) -> None:
-        message.classes_revision, message.grades = self.revision, self.grades
+        recipe = self.book.current
+        message.classes_revision, message.grades = self.revision, recipe.grades
+        message.recipe, message.provisional = recipe.name, int(recipe.provisional)
         for limit, model in self.models.items():
             message.classes[limit] = to_plain(model)
             message.threshold[limit] = float(model.threshold)
             message.sensitivity[limit] = model.sensitivity
             message.specificity[limit] = model.specificity
-        message.feature_map = [
-            [float(feature.mean_of == name) for name in unit.measurement_names]
-            for feature in unit.features
-        ]
+        message.feature_map = recipe.feature_map.matrix(unit).tolist()
+
+    def _take(self, batch: Batch, tick: Tick, settings: QualitySettings) -> None:
+        book, adapts = self.book, settings.adaptation.enabled
+        if adapts and batch.recipe != book.announced:
+            self._settle_suspects()
+            self._judge(tick, settings)
+            book.announce(batch.recipe, tick)
+            self._use_current()
+        x = to_array(batch.x, tick.unit.feature_names)
+        self.lots[batch.batch] = lot = Lot(batch.batch, batch.name, x, book.current.name)
+        self.unjudged.append(lot)
+        if not np.isfinite(x).all():
+            return
+        self.suspects.append(lot.batch)
+        if not (adapts and self._is_suspect(x, tick.unit, settings)):
+            self._settle_suspects()
+            book.current.feature_map.observe(tick, batch, x)
+        elif len(self.suspects) >= settings.adaptation.shift_batches:
+            book.shift(np.array([each.x for each in self._suspect_lots()]), tick)
+            self._use_current()
+            self._settle_suspects()
+
+    def _is_suspect(self, x: Array, unit: Unit, settings: QualitySettings) -> bool:
+        recipe = self.book.current
+        source = self.book.source_of(recipe) or recipe
+        if recipe.provisional:
+            # What was taken for a new recipe may pass, as a fouled analyser's window does.
+            return not recipe.announced and all_inside(x[None], source.models)
+        adaptable = settings.refit_every and can_adapt(source.models, source.examples)
+        feature_map = partial(recipe.feature_map.matrix, unit)
+        return bool(adaptable) and is_foreign(x, recipe.models, feature_map)
+
+    def _suspect_lots(self) -> list[Lot]:
+        return [self.lots[batch] for batch in self.suspects if batch in self.lots]
+
+    def _settle_suspects(self) -> None:
+        """They are of the current recipe."""
+        recipe = self.book.current
+        for lot in self._suspect_lots():
+            lot.recipe = recipe.name
+            if recipe.transfer:
+                recipe.transfer.add(lot.batch, lot.x, recipe.models)
+        self.suspects = []
+
+    def _use_current(self) -> None:
+        self.models = self.book.current.models
+        self.revision += bool(self.models or self.revision)
 
     def _learn_from(self, grade: Lab, unit: Unit, settings: QualitySettings) -> None:
         lot = self.lots.get(grade.batch)
         if lot is None or lot.graded or not np.isfinite(lot.x).all():
             return
-        lot.graded = True
-        self.grades += 1
-        for limit in unit.limits:
-            # A lab that grades only the whole spec tells which limit failed only if there is one.
-            overall = grade.good if grade.good or len(unit.limits) == 1 else None
-            if (passed := grade.passed.get(limit, overall)) is not None:
-                examples = self.examples.setdefault(limit, Examples())
-                examples.add(lot.x, bool(passed), settings.kept_per_class)
+        if lot.batch in self.suspects:
+            self.held = [*(each for each in self.held if each.batch != lot.batch), grade]
+            return
+        self.lots[lot.batch] = replace(lot, x=np.zeros(0), graded=True)
+        if recipe := self.book.find(lot.recipe):
+            recipe.learn(lot.batch, lot.x, passes(grade, unit), settings.kept_per_class)
 
-    def _fit_is_due(self, unit: Unit, settings: QualitySettings) -> bool:
-        fresh = self.grades - self.grades_at_fit
-        # While batches fall outside the model, each grade may be the one that takes it there.
-        needed = settings.refit_every if self.models and not self.unknown_alarm else 1
-        if fresh < needed or (self.models and not settings.refit_every):
-            return False
-        return bool(unit.limits) and all(
-            limit in self.examples and self.examples[limit].suffice(settings)
-            for limit in unit.limits
-        )
+    def _waiting(self) -> dict[int, Array]:
+        """The current recipe's latest batches that the lab has not graded."""
+        return {
+            lot.batch: lot.x
+            for lot in list(self.lots.values())[-KEPT_UNGRADED:]
+            if lot.recipe == self.book.current.name
+            and not (lot.graded or lot.batch in self.suspects)
+            and np.isfinite(lot.x).all()
+        }
 
     def _fit(self, tick: Tick, settings: QualitySettings) -> None:
-        def prepare() -> Callable[[], dict[str, ClassModel]]:
-            self.grades_at_fit = self.grades
-            data = {k: (np.array(e.rows), np.array(e.passed)) for k, e in self.examples.items()}
-            fit = partial(
-                fit_class_model,
-                n_components=settings.components,
-                sensitivity=settings.sensitivity,
-                specificity=settings.specificity,
-                confidence=settings.confidence,
-                names=tick.unit.feature_names,
-            )
-            return lambda: {limit: fit(*rows) for limit, rows in data.items()}
-
+        """Poll the fit. Its result goes to the recipe that it began for, in use or not."""
+        recipe = self.book.find(self.fitting)
+        source = recipe and self.book.source_of(recipe)
+        if recipe is None:
+            self.fitting = None
+            return
+        prepare = partial(recipe.prepare_fit, source, tick.unit.feature_names, settings)
         try:
-            models = tick.jobs.poll("classes", prepare)
+            found = tick.jobs.poll(f"classes {recipe.name}", prepare)
         except ValueError as error:
-            self.fitting = False
+            self.fitting = None
             tick.event("class_model_failed", f"No class model was found: {error}", "warning")
             return
-        self.fitting = models is None
-        if models is not None:
-            if not self.models:
-                tick.event("class_model", f"Verdicts begin, on {self.grades} lab grades.")
-            self.models = models
-            self.revision += 1
+        if found is not None:
+            self.fitting = None
+            recipe.accept(found, source, tick, settings)
+            if recipe is self.book.current:
+                self._use_current()
 
-    def _judge(self, tick: Tick) -> None:
+    def _judge(self, tick: Tick, settings: QualitySettings) -> None:
+        if settings.wait_for_model and not self.models:
+            return
+        recipe = self.book.current
         for lot in self.unjudged:
             verdict = judge(lot, self.models, tick.unit.feature_names)
             tick.messages.append(verdict)
-            unknown = bool(self.models) and verdict.verdict == "unknown"
-            if unknown != self.unknown_alarm:
-                self.unknown_alarm = unknown
-                text = f"is unknown: {verdict.reason}" if unknown else "is inside the model again"
-                tick.event(
-                    "unknown_batch", f"Batch {lot.name or lot.batch} {text}.", "alarm", unknown
-                )
+            if self.provisional:
+                withhold(verdict, "the lab has not confirmed the model", provisional=True)
+            if not recipe.provisional:
+                self._alarm(verdict, tick)
+            if not (self.provisional or recipe.vouches):
+                withhold(verdict, "the lab has passed too few like it", provisional=False)
         self.unjudged = []
+
+    def _alarm(self, verdict: Verdict, tick: Tick) -> None:
+        unknown = bool(self.models) and verdict.verdict == "unknown"
+        if unknown != self.unknown_alarm:
+            self.unknown_alarm = unknown
+            text = f"is unknown: {verdict.reason}" if unknown else "is inside the model again"
+            text = f"Batch {verdict.name or verdict.batch} {text}."
+            tick.event("unknown_batch", text, "alarm", unknown)

@@ -19,6 +19,7 @@ class Lot:
     batch: int
     name: str
     x: Array
+    recipe: str = ""
     graded: bool = False
 
 
@@ -42,6 +43,13 @@ def judge(lot: Lot, models: Mapping[str, ClassModel], names: Sequence[str]) -> V
     verdict.score = to_tags([str(k + 1) for k in range(len(worst.scores))], worst.scores)
     verdict.contribution = to_tags(names, worst.contributions)
     return verdict
+
+
+def withhold(verdict: Verdict, why: str, provisional: bool) -> None:
+    """Take back a `good` that cannot be vouched for. Its response and probability stay."""
+    verdict.provisional = int(provisional)
+    if verdict.good:
+        verdict.verdict, verdict.good, verdict.reason = "unknown", 0, f"it looks good, but {why}"
 
 
 def _reason(model: ClassModel, found: Judgement, x: Array, names: Sequence[str]) -> str:

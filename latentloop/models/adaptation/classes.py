@@ -29,8 +29,8 @@ def adapt_class_model(
     `grades` has 1 for a good target row, 0 for a defective one and NaN for the rest. They may be
     picked by their measurements, as `rank_rows` does. With none, the target is taken to be as good
     on average as the source, which hides a real drop in quality: treat that model as provisional.
-    `validation` stays that of `model`. Unless one is given, the higher of its sensitivity and
-    specificity is kept, or equal errors stay equal.
+    The result has no `validation`, but stays uninformative if `model` was. Unless one is given, the
+    higher of its sensitivity and specificity is kept, or equal errors stay equal.
     """
     if sensitivity is None and specificity is None:
         sensitivity, specificity = _operating_point(model)
@@ -38,7 +38,7 @@ def adapt_class_model(
     grades = _checked(grades, len(X_target))
     adaptation = adapt_pls(
         X, 2.0 * is_good - 1, [X_target], n_components or model.pls.n_components,
-        [2 * grades - 1], penalty,
+        [2 * grades - 1], penalty, denoise=isinstance(penalty, str),
     )  # fmt: skip
     source, pls = adaptation.source, adaptation.targets[0]
     if not source.n_components:
@@ -61,7 +61,7 @@ def adapt_class_model(
         domain_rows=np.vstack([rows, X_target[np.isfinite(X_target).all(axis=1)]]),
         names=model.names,
     )  # fmt: skip
-    return replace(adapted, validation=model.validation)
+    return adapted if model.informative else replace(adapted, validation=model.validation)
 
 
 def quality_shift(responses: Array, is_good: Array, graded: Array, grades: Array) -> float:

@@ -1,6 +1,8 @@
 """The source and its targets on one footing, and the distance between their scores."""
 
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -10,13 +12,14 @@ from latentloop.models.pls.pca import fit_pca
 from latentloop.models.pls.scaling import standardise
 
 FEWEST_TARGET_ROWS = 3
+FEWEST_FOR_A_FLOOR = 30
 
 
 class Domains:
     """Each domain centred on its own mean and divided by the source's scales.
 
-    `source` and `targets` are `scaled` and `scaled_targets` in the coordinates of the rows' span,
-    which for wide data is far smaller. `expand` takes vectors back to the columns.
+    `source` is `scaled`, and like `targets` is in the coordinates of the rows' span, which for wide
+    data is far smaller. `expand` takes vectors back to the columns.
     """
 
     def __init__(self, X: Array, targets: list[Array], n_components: int, scale: bool) -> None:
@@ -33,13 +36,29 @@ class Domains:
         self.rows = [_completed(rows, n_components) for rows in targets]
         # The source says nothing of a column that it holds constant, so that gets no weight.
         factors = self.scaled.any(axis=0) / self.scales
-        self.scaled_targets = [(rows - rows.mean(axis=0)) * factors for rows in self.rows]
-        blocks = [self.scaled, *self.scaled_targets]
+        blocks = [self.scaled, *((rows - rows.mean(axis=0)) * factors for rows in self.rows)]
         self._basis = None
         if sum(map(len, blocks)) < 0.8 * X.shape[1]:
             self._basis, triangle = np.linalg.qr(np.vstack(blocks).T)
             blocks = np.split(triangle.T, np.cumsum([len(block) for block in blocks[:-1]]))
         self.source, *self.targets = blocks
+
+    def without_noise(self) -> Self | None:
+        """These domains in the few directions that stand above a floor of noise, if there is one.
+
+        The cut is Gavish and Donoho's, for white noise of unknown size.
+        """
+        rows = np.vstack([self.source, *self.targets])
+        few, many = sorted((len(rows), len(self.mean)))
+        if few < FEWEST_FOR_A_FLOOR:
+            return None
+        squares, axes = np.linalg.eigh(rows.T @ rows)
+        factor = np.polyval([0.56, -0.95, 1.82, 1.43], few / many)
+        axes = axes[:, squares > max(factor**2 * np.median(squares[-few:]), 1e-12 * squares[-1])]
+        clean = copy(self)
+        clean._basis, clean.source = self.expand(axes), self.source @ axes
+        clean.targets = [rows @ axes for rows in self.targets]
+        return clean if axes.size else None
 
     def expand(self, vectors: Array) -> Array:
         return vectors if self._basis is None else self._basis @ vectors

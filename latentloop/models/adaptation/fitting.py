@@ -56,12 +56,20 @@ def adapt_pls(
     labels: list[Array] | None = None,
     penalty: Penalty = "auto",
     scale: bool = True,
+    denoise: bool = False,
 ) -> Adaptation[PLSModel]:
-    """di-PLS for any number of target domains, with `labels` as `y_target` for each."""
+    """di-PLS for any number of target domains, with `labels` as `y_target` for each.
+
+    With `denoise` the weights keep out of the noise floor, unless the source predicts worse so.
+    """
     check_components(n_components, *X.shape)
     penalties = penalties_of(penalty, n_components)
     domains = Domains(X, targets, n_components, scale)
     V, y_mean, y_scale = standardise(Y.reshape(len(Y), -1), scale)
+    if denoise and _can_validate(X, n_components) and (clean := domains.without_noise()):
+        count = min(n_components, clean.source.shape[1])
+        if _press(clean.source, V, count)[-1] <= 1.05 * _press(domains.source, V, n_components)[-1]:
+            domains, n_components = clean, count
     grades = _checked_labels(labels, targets, len(y_mean))
     graded = [_graded(rows, y / y_scale) for rows, y in zip(domains.targets, grades, strict=True)]
 
@@ -118,11 +126,19 @@ def adapt_pca(
 
 def _overfits(X: Array, Y: Array, n_components: int) -> bool:
     """Whether fewer components cross-validate clearly better."""
-    rows = len(X) // 10 * 10  # Folds of one size advance together, which is quickest.
-    if rows < 2 * n_components or n_components > X.shape[1]:
+    if not _can_validate(X, n_components):
         return False
-    press = cross_validate(X[:rows], Y[:rows], n_components, 10, scale=False).press
+    press = _press(X, Y, n_components)
     return bool(press[-1] > 1.05 * press.min())
+
+
+def _can_validate(X: Array, n_components: int) -> bool:
+    return bool(len(X) // 10 * 10 >= 2 * n_components and n_components <= X.shape[1])
+
+
+def _press(X: Array, Y: Array, n_components: int) -> Array:
+    rows = len(X) // 10 * 10  # Folds of one size advance together, which is quickest.
+    return cross_validate(X[:rows], Y[:rows], n_components, 10, scale=False).press
 
 
 def _plane(domains: Domains, rows: Array, parts: Components, signs: Array) -> dict[str, Any]:

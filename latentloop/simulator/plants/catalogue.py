@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numpy.random import Generator
 
 from latentloop.simulator.plant import Plant
+from latentloop.simulator.plants.blender import Blender
 from latentloop.simulator.plants.column import Column, wood_berry
 from latentloop.simulator.plants.linear import described_plant
 from latentloop.simulator.plants.pellets import PelletLine
@@ -15,6 +16,7 @@ from latentloop.simulator.settings import PlantSettings
 PlantFactory = Callable[[PlantSettings, Generator], Plant]
 
 PLANTS: dict[str, PlantFactory] = {
+    "blender": Blender,
     "column": Column,
     "matrix": described_plant,
     "pellets": PelletLine,

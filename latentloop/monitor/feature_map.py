@@ -1,0 +1,68 @@
+"""How a batch's features follow its mean measurements, which a correction must know."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from latentloop.bus.messages import Batch, Unit
+from latentloop.models.plain import Array
+from latentloop.monitor.tick import Tick
+
+# Under correction the measurements move so as to keep the features still, which hides the link.
+_OPEN_LOOP = (None, "excite", "learn", "probe")
+_SPARE_BATCHES = 5
+# What another recipe's batches count for, beside one's own.
+_INHERITED_WEIGHT = 0.25
+_MEMORY = 500
+
+
+@dataclass
+class FeatureMap:
+    """A mean of a measurement follows it exactly. Analysed features are regressed on them all.
+
+    It regresses changes from one batch to the next, so slow drift in the raw material drops out.
+    """
+
+    changes: int = 0
+    squares: Array = field(default_factory=lambda: np.zeros(0))
+    products: Array = field(default_factory=lambda: np.zeros(0))
+    last_batch: int | None = None
+    last: Array = field(default_factory=lambda: np.zeros(0))
+
+    def observe(self, tick: Tick, batch: Batch, x: Array) -> None:
+        analysed = _analysed(tick.unit)
+        since, length = tick.step - batch.first_step + 1, batch.step - batch.first_step + 1
+        if tick.phase not in _OPEN_LOOP or not analysed.any() or not 0 < length <= since:
+            return
+        samples = tick.recent(since)[1]
+        if len(samples) < since or not np.isfinite(samples[:length]).any(axis=0).all():
+            return
+        now = np.concatenate((np.nanmean(samples[:length], axis=0), x[analysed]))
+        if self.last_batch == batch.batch - 1:
+            dy, dx = np.split(now - self.last, [len(tick.y)])
+            if not self.changes:
+                self.squares, self.products = np.zeros((len(dy),) * 2), np.zeros((len(dy), len(dx)))
+            self.squares = (1 - 1 / _MEMORY) * self.squares + np.outer(dy, dy)
+            self.products = (1 - 1 / _MEMORY) * self.products + np.outer(dy, dx)
+            self.changes += 1
+        self.last_batch, self.last = batch.batch, now
+
+    def inherited(self) -> "FeatureMap":
+        weight = _INHERITED_WEIGHT
+        return FeatureMap(self.changes, weight * self.squares, weight * self.products)
+
+    def matrix(self, unit: Unit) -> Array:
+        """Features by measurements. Analysed features get zeros until they have been learnt."""
+        names = unit.measurement_names
+        rows = [[feature.mean_of == name for name in names] for feature in unit.features]
+        matrix = np.array(rows, dtype=float).reshape(len(rows), len(names))
+        if names and self.changes >= 2 * len(names) + _SPARE_BATCHES:
+            spread = np.sqrt(self.squares.diagonal())[:, None]
+            spread[spread == 0] = 1
+            slopes = np.linalg.lstsq(self.squares / spread / spread.T, self.products / spread, 1e-6)
+            matrix[_analysed(unit)] = (slopes[0] / spread).T
+        return matrix
+
+
+def _analysed(unit: Unit) -> Array:
+    return np.array([feature.mean_of is None for feature in unit.features], dtype=bool)

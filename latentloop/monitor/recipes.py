@@ -1,0 +1,190 @@
+"""What is known of one recipe: its grades, its class models and how far they can be trusted."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from latentloop.bus.messages import Request
+from latentloop.models.classes.fitting import FEWEST_PER_CLASS, fit_class_model
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.plain import Array
+from latentloop.monitor.feature_map import FeatureMap
+from latentloop.monitor.grades import Examples, QualitySettings
+from latentloop.monitor.tick import Tick
+from latentloop.monitor.transfer import PATIENCE_BATCHES, Outcome, Transfer, carry_over
+
+PASSES_TO_VOUCH = 2
+
+
+@dataclass
+class Recipe:
+    """It has a `transfer` while its models rest on another recipe's grades."""
+
+    name: str
+    announced: bool = True
+    models: dict[str, ClassModel] = field(default_factory=dict)
+    examples: dict[str, Examples] = field(default_factory=dict)
+    feature_map: FeatureMap = field(default_factory=FeatureMap)
+    transfer: Transfer | None = None
+    grades: int = 0
+    grades_at_fit: int = 0
+
+    @property
+    def title(self) -> str:
+        return self.name or "the first recipe"
+
+    @property
+    def provisional(self) -> bool:
+        return self.transfer is not None and self.transfer.stage != "confirmed"
+
+    @property
+    def vouches(self) -> bool:
+        """Whether a batch may be called good. Failures alone do not show where good begins."""
+        passes = (sum(self._examples(limit).passed) for limit in self.models)
+        return self.transfer is None or (not self.provisional and min(passes) >= PASSES_TO_VOUCH)
+
+    def learn(self, batch: int, x: Array, passed: Mapping[str, bool], kept_per_class: int) -> None:
+        self.grades += 1
+        for limit, grade in passed.items():
+            self.examples.setdefault(limit, Examples()).add(x, grade, kept_per_class)
+        if self.transfer and passed:
+            self.transfer.ungraded.pop(batch, None)
+
+    def fit_is_due(self, limits: list[str], settings: QualitySettings, outside: bool) -> bool:
+        """While batches fall `outside` the model, each grade may be the one that takes it there."""
+        fresh, transfer = self.grades - self.grades_at_fit, self.transfer
+        if transfer is not None:
+            if transfer.stage == "collecting":
+                return transfer.batches >= settings.adaptation.batches
+            if self._wants_grades() and not transfer.stalled:
+                return fresh >= 1
+            return fresh >= (1 if outside else max(settings.refit_every, 1))
+        needed = settings.refit_every if self.models and not outside else 1
+        if fresh < needed or (self.models and not settings.refit_every):
+            return False
+        return bool(limits) and all(self._examples(limit).suffice(settings) for limit in limits)
+
+    def prepare_fit(
+        self, source: "Recipe | None", names: list[str], settings: QualitySettings
+    ) -> Callable[[], Outcome]:
+        """Copy the data, and return the slow work."""
+        self.grades_at_fit = self.grades
+        own = {limit: examples.copy() for limit, examples in self.examples.items()}
+        retrain = partial(_fit_own, own, names, settings)
+        if self.transfer is None or source is None:
+            return retrain
+        theirs = {limit: examples.copy() for limit, examples in source.examples.items()}
+        graded = min(len(self._examples(limit).passed) for limit in self.models)
+        on_trial = self.provisional and graded >= settings.adaptation.grades
+        ungraded = list(self.transfer.ungraded.values())
+        adapt = partial(carry_over, source.models, theirs, own, ungraded, settings, on_trial)
+        outgrown = all(
+            self._examples(limit).suffice(settings)
+            and (self.provisional or self._examples(limit).fewer >= source._examples(limit).fewer)
+            for limit in self.models
+        )
+
+        def work() -> Outcome:
+            found = retrain() if outgrown else None
+            usable = found and all(model.informative for model in found.models.values())
+            return found if found and usable else adapt()
+
+        return work
+
+    def accept(
+        self, found: Outcome, source: "Recipe | None", tick: Tick, settings: QualitySettings
+    ) -> None:
+        transfer = self.transfer
+        if found.own or transfer is None or source is None:
+            if transfer or not self.models:
+                whose = f"{self.title} has models of its own" if transfer else "Verdicts begin"
+                tick.event("class_model", f"{whose}, on {self.grades} lab grades.", tag=self.name)
+            self.models, self.transfer = found.models, None
+        elif found.old:
+            self._decide(found, transfer, source, tick, settings)
+        else:
+            self.models = found.models or self.models
+            if transfer.stage == "collecting":
+                transfer.stage = "adapted"
+                if found.models:
+                    text = f"A provisional model of {self.title}, from {transfer.batches} batches."
+                    tick.event("adapted", text, tag=self.name)
+
+    def request(self, waiting: Mapping[int, Array], tick: Tick, settings: QualitySettings) -> None:
+        """Ask the lab for some of this recipe's ungraded batches, if their grades would help."""
+        transfer, wishes = self.transfer, settings.adaptation
+        if transfer is None or transfer.stage == "collecting" or not self._wants_grades():
+            return
+        room = transfer.room(wishes, waiting)
+        if room > 0 and waiting:
+            if batches := transfer.ask(room, waiting, self.models, self.examples):
+                tick.messages += [Request(batch=batch) for batch in batches]
+                text = f"The lab is asked to grade batch {', '.join(map(str, batches))}."
+                tick.event("grades_requested", text, tag=self.name)
+        elif len(transfer.asked) >= wishes.most_requests and not transfer.stalled:
+            last = max(transfer.asked.values(), default=0)
+            transfer.stalled = transfer.batches > last + PATIENCE_BATCHES
+            if transfer.stalled and not self.vouches:
+                text = f"No batch of {self.title} can be called good until more are graded."
+                tick.event("adaptation_stalled", text, "warning", tag=self.name)
+
+    def _decide(
+        self,
+        found: Outcome,
+        transfer: Transfer,
+        source: "Recipe",
+        tick: Tick,
+        settings: QualitySettings,
+    ) -> None:
+        new, old = (sum(tally.right for tally in each) for each in (found.new, found.old))
+        total = sum(tally.grades for tally in found.old)
+        score = f"of {total} grades the adapted model got {new} right and the old one {old}"
+        score = score if found.new else f"the old model got {old} of {total} grades right"
+        if new > old:
+            self.models, transfer.stage = found.models, "adapted"
+            if all(tally.sound for tally in found.new):
+                transfer.stage = "confirmed"
+                text = f"The model of {self.title} is confirmed: {score}."
+                tick.event("adaptation_confirmed", text, tag=self.name)
+            return
+        self.models = source.models
+        if all(tally.sound for tally in found.old):
+            self._take_over(source, settings.kept_per_class)
+            text = f"The model of {source.title} serves {self.title} too: {score}."
+            tick.event("adaptation_rolled_back", text, tag=self.name)
+        elif transfer.stage != "rejected":
+            transfer.stage = "rejected"
+            text = f"Back to the model of {source.title}, provisionally: {score}."
+            tick.event("adaptation_rolled_back", text, "warning", tag=self.name)
+
+    def _take_over(self, source: "Recipe", kept_per_class: int) -> None:
+        own, self.transfer = self.examples, None
+        self.examples = {limit: examples.copy() for limit, examples in source.examples.items()}
+        for limit, examples in own.items():
+            for x, passed in zip(examples.rows, examples.passed, strict=True):
+                self.examples.setdefault(limit, Examples()).add(x, passed, kept_per_class)
+
+    def _wants_grades(self) -> bool:
+        """The level is pinned only by grades on both sides of it."""
+        fewest = min(self._examples(limit).fewer for limit in self.models)
+        return self.provisional or fewest < FEWEST_PER_CLASS
+
+    def _examples(self, limit: str) -> Examples:
+        return self.examples.get(limit) or Examples()
+
+
+def _fit_own(
+    examples: Mapping[str, Examples], names: list[str], settings: QualitySettings
+) -> Outcome:
+    fit = partial(
+        fit_class_model,
+        n_components=settings.components,
+        sensitivity=settings.sensitivity,
+        specificity=settings.specificity,
+        confidence=settings.confidence,
+        names=names,
+    )
+    models = {k: fit(np.array(each.rows), np.array(each.passed)) for k, each in examples.items()}
+    return Outcome(models, own=True)

@@ -1,0 +1,37 @@
+"""Tells a batch of another recipe from one that a process upset has moved."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.plain import Array
+
+# In SPE limits. A recipe's own batches pass the limit now and then, but hardly twice it.
+FOREIGN = 2.0
+
+
+def is_foreign(
+    x: Array, models: Mapping[str, ClassModel], feature_map: Callable[[], Array]
+) -> bool:
+    """Whether `x` lies far off a model's plane, in a way that the measurements cannot account for.
+
+    An upset moves a batch along the plane, or as the measurements do. So features that are all
+    means of measurements never make a batch foreign.
+    """
+    for model in models.values():
+        pls, limit = model.pls, FOREIGN * model.spe_limit
+        left = pls.residuals(x)
+        if left @ left > limit:
+            ways = pls.residuals(pls.x_mean + feature_map().T).T
+            ways /= np.maximum(np.linalg.norm(ways, axis=0), 1e-300)
+            left = left - ways @ np.linalg.lstsq(ways, left)[0]
+            if left @ left > limit:
+                return True
+    return False
+
+
+def all_inside(rows: Array, models: Mapping[str, ClassModel]) -> bool:
+    """Whether these batches lie as near to the models' planes as their own would."""
+    far = [model.pls.diagnose(rows).spe / model.spe_limit for model in models.values()]
+    return bool(far) and bool(np.median(far) <= 1 and np.max(far) <= FOREIGN)
