@@ -12,13 +12,16 @@ _MEMORY = 40
 _SETTLED_AFTER = 8
 _JUMP_SDS = 4.0
 _SD_PER_MEDIAN = 1.4826
+# More than this are treated as a spectrum, whose channels mean something only together.
+MANY_FEATURES = 30
 
 
 @dataclass
 class Forecast:
     """Moving averages of several speeds. Each variable follows the one that has predicted it best.
 
-    A surprise far beyond the usual is a shift, and is believed at once.
+    A surprise far beyond the usual is a shift, and is believed at once. A spectrum's channels
+    share one speed, or the forecast would be no spectrum, and a shift must show in several.
     """
 
     levels: Array = field(default_factory=lambda: np.zeros(0))
@@ -44,7 +47,8 @@ class Forecast:
         misses = observed - self.levels
         surprise, usual = self._of_best(misses), np.sqrt(self._of_best(self.errors))
         self.surprises.add(surprise)
-        if self.surprises.count > _SETTLED_AFTER and (np.abs(surprise) > _JUMP_SDS * usual).any():
+        jumps = np.count_nonzero(np.abs(surprise) > _JUMP_SDS * usual)
+        if self.surprises.count > _SETTLED_AFTER and jumps >= len(observed) / MANY_FEATURES:
             self.levels = self.levels + misses
             misses = np.clip(misses, -_JUMP_SDS * usual, _JUMP_SDS * usual)
         else:
@@ -52,4 +56,6 @@ class Forecast:
         self.errors = self.errors + (misses**2 - self.errors) / min(self.surprises.count, _MEMORY)
 
     def _of_best(self, by_speed: Array) -> Array:
+        if by_speed.shape[1] > MANY_FEATURES:
+            return by_speed[np.log(self.errors + 1e-300).sum(axis=1).argmin()]
         return np.take_along_axis(by_speed, self.errors.argmin(axis=0)[None], axis=0)[0]

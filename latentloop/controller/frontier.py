@@ -6,11 +6,12 @@ frontier stays where the first model's batches ended, and yields only to lasting
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from latentloop.controller.forecast import MANY_FEATURES
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.plain import Array
 
@@ -28,10 +29,14 @@ class Frontier:
     slack: float = 0.0
     pressed: bool = False
     in_vain: int = 0
+    # For a spectrum, no batch lies near a corner of the ranges: the best in each box stands in.
+    farthest: list[Array] = field(default_factory=list)
 
     @classmethod
     def around(cls, models: Sequence[ClassModel], recipe: str) -> Self:
-        return cls(recipe, models[0].domain_lower, models[0].domain_upper)
+        lower, upper = models[0].domain_lower, models[0].domain_upper
+        wide = len(lower) > MANY_FEATURES
+        return cls(recipe, lower, upper, farthest=[_best_in_box(m) for m in models if wide])
 
     def note(self, enough: bool) -> None:
         self.in_vain = self.in_vain + 1 if self.pressed and not enough else 0
@@ -50,10 +55,18 @@ class Frontier:
         """Rows and upper ends for the move from nominal. Not moving is always allowed."""
         movable = directions.any(axis=1)
         rows, ends = [], []
-        for model in models:
+        for at, model in enumerate(models):
             push = model.coefficients * movable
             corner = np.where(push > 0, self.upper, self.lower)
             slack = self.slack * np.linalg.norm(push * model.pls.x_scale)
+            if at < len(self.farthest):
+                corner, slack = self.farthest[at], self.slack * model.explained_y**0.5
             rows.append(push @ directions)
             ends.append(max(push @ (corner - x_free) + slack, 0))
         return np.array(rows), np.array(ends)
+
+
+def _best_in_box(model: ClassModel) -> Array:
+    pls = model.pls
+    way = pls.score_variances * pls.y_loadings[0]
+    return pls.inverse_transform(way * (model.t2_limit / model.explained_y) ** 0.5)

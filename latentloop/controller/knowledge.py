@@ -1,11 +1,12 @@
 """The monitor's models, as the controller reads them from a `model` message."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from latentloop.bus.messages import Model, Rejected, Unit
+from latentloop.controller.forecast import MANY_FEATURES
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array, from_plain
@@ -43,5 +44,19 @@ class Knowledge:
                 raise ValueError("its class models are of other features than the unit's")
         except (ValueError, TypeError, IndexError) as error:
             raise Rejected(f"the model is not valid: {error}") from None
+        if features > MANY_FEATURES:
+            classes = [_without_ranges(model) for model in classes]
         revision, provisional = message.dynamics_revision, bool(message.provisional)
         return type(self)(dynamics, revision, classes, feature_map, provisional, message.recipe)
+
+
+def _without_ranges(model: ClassModel) -> ClassModel:
+    """The model with only its box to bound a repair.
+
+    Of a spectrum's channels some are nearly always outside their training range, for reasons that
+    no actuator bears on, and a repair that chased them would spoil the product.
+    """
+    far = 100 * (model.domain_upper - model.domain_lower + model.pls.x_scale)
+    return replace(
+        model, domain_lower=model.domain_lower - far, domain_upper=model.domain_upper + far
+    )

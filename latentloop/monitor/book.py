@@ -71,6 +71,8 @@ class RecipeBook:
         for source in reversed(self.recipes):
             if source.models and source.transfer is None:
                 recipe.models, recipe.transfer = source.models, Transfer(source.name)
-                text = f"Verdicts are provisional while {source.title} is adapted to {recipe.title}."
+                text = (
+                    f"Verdicts are provisional while {source.title} is adapted to {recipe.title}."
+                )
                 tick.event("adaptation_started", text, tag=recipe.name)
                 return

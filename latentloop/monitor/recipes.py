@@ -118,6 +118,8 @@ class Recipe:
         if transfer is None or transfer.stage == "collecting" or not self._wants_grades():
             return
         room = transfer.room(wishes, waiting)
+        if not self.provisional:
+            waiting = {batch: x for batch, x in waiting.items() if self._is_open(x)}
         if room > 0 and waiting:
             if batches := transfer.ask(room, waiting, self.models, self.examples):
                 tick.messages += [Request(batch=batch) for batch in batches]
@@ -170,6 +172,17 @@ class Recipe:
         """The level is pinned only by grades on both sides of it."""
         fewest = min(self._examples(limit).fewer for limit in self.models)
         return self.provisional or fewest < FEWEST_PER_CLASS
+
+    def _is_open(self, x: Array) -> bool:
+        """Whether the grades so far leave this batch's own in doubt."""
+        for limit, model in self.models.items():
+            own = self._examples(limit)
+            leads, passed = model.response(np.array(own.rows)) - model.response(x), own.passed
+            # A batch is settled by enough passes among worse ones, or failures among better ones.
+            worse, better = leads[passed] < 0, leads[np.logical_not(passed)] > 0
+            if max(worse.sum(), better.sum()) < PASSES_TO_VOUCH:
+                return True
+        return False
 
     def _examples(self, limit: str) -> Examples:
         return self.examples.get(limit) or Examples()

@@ -114,7 +114,11 @@ def _adapt(
     settings: QualitySettings,
     on_trial: bool,
 ) -> tuple[ClassModel, Array]:
-    X, is_good, penalty = np.array(source.rows), np.array(source.passed), settings.adaptation.penalty
+    X, is_good, penalty = (
+        np.array(source.rows),
+        np.array(source.passed),
+        settings.adaptation.penalty,
+    )
 
     def fit(known: Array) -> ClassModel:
         return adapt_class_model(

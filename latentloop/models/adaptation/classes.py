@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, fdtri, log_expit
 
 from latentloop.models.adaptation.fitting import adapt_pls
 from latentloop.models.adaptation.penalty import Penalty
@@ -38,14 +38,15 @@ def adapt_class_model(
     grades = _checked(grades, len(X_target))
     adaptation = adapt_pls(
         X, 2.0 * is_good - 1, [X_target], n_components or model.pls.n_components,
-        [2 * grades - 1], penalty, denoise=isinstance(penalty, str),
+        [2 * grades - 1], penalty, denoise=isinstance(penalty, str) and not n_components,
     )  # fmt: skip
     source, pls = adaptation.source, adaptation.targets[0]
     if not source.n_components:
         raise ValueError("No variable tells the good rows from the defective ones.")
     slopes = source.y_loadings[0]
     X_target = pls.impute(X_target)
-    graded = ~np.isnan(grades) & np.isfinite(X_target).all(axis=1)
+    complete = np.isfinite(X_target).all(axis=1)
+    graded = ~np.isnan(grades) & complete
     shift = quality_shift(
         source.transform(X) @ slopes, is_good,
         pls.transform(X_target[graded]) @ slopes, grades[graded] > 0,
@@ -58,9 +59,11 @@ def adapt_class_model(
     rows = np.vstack([X - source.x_mean + centre, X_target[graded]])
     adapted = class_model_from_pls(
         pls, rows, np.r_[is_good, grades[graded] > 0], sensitivity, specificity, model.confidence,
-        domain_rows=np.vstack([rows, X_target[np.isfinite(X_target).all(axis=1)]]),
+        domain_rows=np.vstack([rows, X_target[complete]]),
         names=model.names,
     )  # fmt: skip
+    allowed = _spe_limit(pls.residuals(X_target[complete]), model.confidence)
+    adapted = replace(adapted, spe_limit=max(adapted.spe_limit, allowed))
     return adapted if model.informative else replace(adapted, validation=model.validation)
 
 
@@ -81,6 +84,18 @@ def quality_shift(responses: Array, is_good: Array, graded: Array, grades: Array
     weights = np.exp(belief - belief.max())
     # Grades of one class bound the shift on one side only: then take the warier estimate.
     return float(spread * min(shifts[belief.argmax()], weights @ shifts / weights.sum()))
+
+
+def _spe_limit(residuals: Array, confidence: float) -> float:
+    """A limit that allows for how little a few rows tell of a new interferent's range.
+
+    Successive lots resemble each other, so each row counts as half.
+    """
+    squares = np.linalg.svdvals(residuals) ** 2
+    if not squares.any():
+        return 0.0
+    freedom, rows = ((squares / squares.sum()) ** 2).sum() ** -1, len(residuals)
+    return float(squares.sum() / (rows - 1) * fdtri(freedom, freedom * rows / 2, confidence))
 
 
 def _logistic(x: Array, is_good: Array) -> Array:

@@ -61,13 +61,14 @@ def adapt_pls(
     """di-PLS for any number of target domains, with `labels` as `y_target` for each.
 
     With `denoise` the weights keep out of the noise floor, unless the source predicts worse so.
+    The model then has one component more, since it can no longer fit noise with it.
     """
     check_components(n_components, *X.shape)
     penalties = penalties_of(penalty, n_components)
     domains = Domains(X, targets, n_components, scale)
     V, y_mean, y_scale = standardise(Y.reshape(len(Y), -1), scale)
-    if denoise and _can_validate(X, n_components) and (clean := domains.without_noise()):
-        count = min(n_components, clean.source.shape[1])
+    if denoise and _can_validate(X, 2 * n_components) and (clean := domains.without_noise()):
+        count = min(n_components + 1, clean.source.shape[1], len(X) // 4)
         if _press(clean.source, V, count)[-1] <= 1.05 * _press(domains.source, V, n_components)[-1]:
             domains, n_components = clean, count
     grades = _checked_labels(labels, targets, len(y_mean))
