@@ -124,9 +124,21 @@ def _explained(error: str, table: dict[str, Any], kind: type) -> str:
     if problem == "Expected `array`, got `object`" and path in known:
         return f"`{at}` is a list of tables, so each begins with [[{path}]], in double brackets"
     values = dict(_leaves(table))
+    if at in values and (choices := _choices(path, kind)):
+        return f"`{at}` cannot be {values[at]!r:.80}; it may be {choices}"
     if at in values:
         return f"`{at}` cannot be {values[at]!r:.80}: {problem[0].lower()}{problem[1:]}"
     return f"{problem}{',' if at else ''}{where}"
+
+
+def _choices(key: str, kind: type) -> str:
+    return " or ".join(
+        repr(value)
+        for path, table in tables(kind)
+        for field in table.fields
+        if f"{path}.{field.name}".lstrip(".") == key and isinstance(field.type, inspect.LiteralType)
+        for value in field.type.values
+    )
 
 
 def _hint(key: str, path: str, known: dict[str, list[str]]) -> str:

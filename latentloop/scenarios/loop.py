@@ -42,6 +42,7 @@ class Loop:
         self._truth = Truth()
         self.simulator = self._simulator(self._truth)
         scenario.controller.check(self.simulator.unit)
+        scenario.monitor.check(self.simulator.unit)
         for expectation in scenario.expect:
             expectation.check_signal(self.simulator.unit)
         self.recorder = Recorder(self.simulator.unit)

@@ -50,6 +50,13 @@ RECOVERED_RUN = 5
 CONTROLLED_PHASES = ["track", "correct"]
 
 
+def metric_name(typed: str) -> str:
+    """Engineers write IAE as often as iae."""
+    if typed.lower() not in METRICS:
+        raise ValueError(f"no metric is called {typed!r}; there are {', '.join(METRICS)}")
+    return typed.lower()
+
+
 class Query(Settings, kw_only=True):
     """A metric, narrowed to one `signal` and to the samples from `start` up to `end`.
 
@@ -65,8 +72,7 @@ class Query(Settings, kw_only=True):
     band: Annotated[float, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
-        if self.metric not in METRICS:
-            raise ValueError(f"no metric is called {self.metric!r}; there are {', '.join(METRICS)}")
+        self.metric = metric_name(self.metric)
         if self.end is not None and self.end <= self.start:
             raise ValueError(f"the window from {self.start} to {self.end} holds no samples")
         takers = {

@@ -49,8 +49,9 @@ class Recorder:
 
     def handle(self, message: Message) -> Sequence[Message]:
         if isinstance(message, Sample):
-            u, y = map(message.u.get, self._inputs), map(message.y.get, self._outputs)
-            self.samples.extend([nan if v is None else v for v in (message.step, *u, *y)])
+            row = [message.step, *map(message.u.get, self._inputs)]
+            row += map(message.y.get, self._outputs)
+            self.samples.fromlist([nan if v is None else v for v in row] if None in row else row)
         elif isinstance(message, Command):
             if message.phase != self.phase:
                 self.phase = self.phases[message.step] = message.phase

@@ -76,10 +76,11 @@ def drive(bus: Bus, clocks: Sequence[Clock], progress: Callable[[], None] | None
     # One thread gives the same digits on any machine's core count, and is quickest at this size.
     with _thread_pools().limit(limits=1):
         try:
-            while not all(clock.done for clock in clocks):
-                bus.pump(min([clock.advance() for clock in clocks]))
-                if progress:
-                    progress()
+            for awaited in clocks:
+                while not awaited.done:
+                    bus.pump(min(map(Clock.advance, clocks)))
+                    if progress:
+                        progress()
         except KeyboardInterrupt:
             return INTERRUPTED
         except SystemExit as error:

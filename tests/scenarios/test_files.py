@@ -34,8 +34,9 @@ def load(folder, content):
         HEATER.replace("\n", " \n\t").rstrip(),
         HEATER.replace("= 800", "= 8e2"),
         HEATER.replace("= 800", '= "800"'),
+        HEATER.replace('"iae"', '"IAE"'),
     ],
-    ids=["bom", "crlf", "cr", "indented", "exponent", "quoted"],
+    ids=["bom", "crlf", "cr", "indented", "exponent", "quoted", "capitals"],
 )
 def test_ordinary_ways_of_saving_give_the_same_scenario(tmp_path, content):
     assert load(tmp_path, content) == load_scenario("heater")
@@ -52,7 +53,7 @@ def test_other_encodings_are_named(tmp_path, encoding):
     [
         ('"pi"', "“pi”", "straight quotes"),
         ('"pi"', "pi", "put text in quotes"),
-        ('"pi"', '"pid"', "`controller.law` cannot be 'pid'"),
+        ('"pi"', '"pid"', "`controller.law` cannot be 'pid'; it may be .*'mpc'"),
         ("= -2", "= −2", "plain minus"),
         ("= 0.15", "= 0,15", r"line \d+.*decimal point"),
         ("= 0.15", "= .15", "a digit on each side"),

@@ -49,10 +49,11 @@ def campaign(
     from latentloop.scenarios.campaigns.execution import journal_path, noted, run_campaign
     from latentloop.scenarios.campaigns.plan import BUILTIN, Campaign
     from latentloop.scenarios.keys import typed_changes, typed_sweeps
-    from latentloop.scenarios.metrics import Query
+    from latentloop.scenarios.metrics import metric_name
 
     if worst is not None:
-        Query(metric=worst.partition("(")[0])
+        metric, *scope = worst.partition("(")
+        worst = metric_name(metric) + "".join(scope)
     varied = () if uncertainty is None else ("gain", "lag", "delay")
     plan = Campaign(
         scenario,

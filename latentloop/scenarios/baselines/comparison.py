@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentloop.scenarios.baselines.recording import STATISTICS, Baseline, profile
+from latentloop.scenarios.baselines.recording import STATISTICS, Baseline, profile, signals_of
 from latentloop.scenarios.metrics import MORE_IS_BETTER, NEITHER_WAY
 from latentloop.scenarios.result import Result
 
@@ -68,10 +68,10 @@ class Comparison:
 
 def compare(baseline: Baseline, result: Result) -> Comparison:
     """Raises `ValueError` if the baseline is of another experiment than this run."""
-    current, settings = Baseline.of(result), result.scenario.baseline
-    for name in ("seed", "samples", "signals"):
-        before, now = getattr(baseline, name), getattr(current, name)
-        if before != now:
+    scenario, settings = result.scenario, result.scenario.baseline
+    current = {"seed": scenario.seed, "samples": scenario.samples, "signals": signals_of(result)}
+    for name, now in current.items():
+        if (before := getattr(baseline, name)) != now:
             raise ValueError(
                 f"the baseline has {name} {before} and this run {now}; "
                 "record it again with --update"

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from latentloop.atomic import atomic_write
+from latentloop.bus.tags import LARGEST_READING
 from latentloop.models.plain import Array
 from latentloop.scenarios.result import Result
 
@@ -42,7 +43,9 @@ class Baseline(Struct, kw_only=True, dict=True):
     @classmethod
     def of(cls, result: Result) -> Self:
         signals = signals_of(result)
-        values = result.samples[signals].ffill().bfill().fillna(0).to_numpy()
+        values = result.samples[signals].to_numpy()
+        if not (np.abs(values) < LARGEST_READING).all():
+            raise ValueError("a run whose signals grow without bound cannot be a baseline")
         stretch = math.ceil(len(values) / MOST_STRETCHES)
         # Digits that differ between machines would only clutter a diff.
         decimals = [_DIGITS - 2 - math.floor(math.log10(size)) for size in _sizes(values)]

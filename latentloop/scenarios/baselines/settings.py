@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from latentloop.bus.service import Settings
-from latentloop.scenarios.metrics import Query
+from latentloop.scenarios.metrics import metric_name
 
 Tolerance = Annotated[float, Meta(ge=0)]
 
@@ -24,5 +24,4 @@ class BaselineSettings(Settings, kw_only=True):
     tolerances: dict[str, Tolerance] = {}
 
     def __post_init__(self) -> None:
-        for metric in self.tolerances:
-            Query(metric=metric)
+        self.tolerances = {metric_name(name): share for name, share in self.tolerances.items()}
