@@ -49,7 +49,7 @@ class Recorder:
 
     def handle(self, message: Message) -> Sequence[Message]:
         if isinstance(message, Sample):
-            row = [message.step, *map(message.u.get, self._inputs)]
+            row: list = [message.step, *map(message.u.get, self._inputs)]
             row += map(message.y.get, self._outputs)
             self.samples.fromlist([nan if v is None else v for v in row] if None in row else row)
         elif isinstance(message, Command):
@@ -58,7 +58,7 @@ class Recorder:
             if message.clipped:
                 self.clipped.append(message.step)
         elif isinstance(message, Health):
-            row = (message.step, message.index, message.t2, message.spe, message.alarm)
+            row = [message.step, message.index, message.t2, message.spe, message.alarm]
             self.health.extend([nan if value is None else value for value in row])
             self.estimates += [(message.step, *pair) for pair in message.estimate.items()]
         elif isinstance(message, Model):

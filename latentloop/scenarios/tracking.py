@@ -63,5 +63,6 @@ def _overshoot(span: Span) -> float:
 
 def _samples_to_settle(span: Span, band: float | None) -> float:
     own = np.where(span.steps != 0, SETTLED_SHARE * np.abs(span.steps), np.inf)
-    outside = (np.abs(span.errors) > (own if band is None else band)).any(axis=1)
-    return np.inf if outside[-1] else float(np.max(np.flatnonzero(outside) + 1, initial=0))
+    outside = np.abs(span.errors) > (own if band is None else band)
+    waited = float(np.max(np.nonzero(outside)[0] + 1, initial=0))
+    return np.inf if waited == len(outside) else waited

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from latentloop.bus.messages import Actuator, Measurement
 from latentloop.scenarios.baselines.comparison import Comparison
 from latentloop.scenarios.result import Result
 from latentloop.views.charts import theme
@@ -36,7 +37,8 @@ def write_overlay(comparison: Comparison, result: Result, path: Path) -> None:
 def _chart(comparison: Comparison, result: Result, signal: str) -> go.Figure:
     baseline, unit, samples = comparison.baseline, result.unit, result.samples
     column = baseline.signals.index(signal)
-    tag = (*unit.actuators, *unit.measurements)[column]
+    tags: list[Actuator | Measurement] = [*unit.actuators, *unit.measurements]
+    tag = tags[column]
     title = f"{signal} ({tag.unit})" if tag.unit else signal
     chart = theme.figure(f"Time ({unit.time_unit})", title, 280)
     starts = np.arange(len(baseline.rows)) * baseline.stretch

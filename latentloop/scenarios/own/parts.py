@@ -79,9 +79,11 @@ class Part:
         """The local files that its behaviour may depend on."""
         home = self.file.parent if self.file else self.folder
         package = self.folder / self.text.partition(":")[0].partition(".")[0]
-        named = [self.folder / word for word in self.command or []]
-        found = [*home.glob("*.py"), *package.rglob("*.py"), *filter(os.path.isfile, named)]
-        return sorted(set(found))
+        # A word that is too long for a file's name makes `Path.is_file` raise.
+        named = [self.folder / w for w in self.command or [] if os.path.isfile(self.folder / w)]  # noqa: PTH113
+        return sorted(
+            {*home.glob("*.py"), *named, *([] if self.external else package.rglob("*.py"))}
+        )
 
     def _run(self, file: Path) -> ModuleType:
         module = ModuleType(f"own_{file.stem}")
