@@ -2,7 +2,8 @@
 
 Delay: `latentloop demo pellets --speed 100` runs with its embedded broker, and headless Chromium
 shows every panel of the unit's page. A sample's delay runs from the `ts` that the plant gave it to
-the end of the first paint that includes it. Every sample of 10 s counts.
+the end of the first paint that includes it. Every sample of 10 s counts. This is wall time, so it
+needs an idle machine.
 
 Drawing: nine trends of 600 points are redrawn on the page's canvases, and by `Plotly.react` as one
 figure, which is why the page keeps Plotly for the charts that change once a batch.

@@ -11,7 +11,7 @@ from latentloop.bus.mqtt import MqttBus
 from latentloop.bus.service import Bus
 from latentloop.views.dashboard.server import dashboard
 
-LAST_FRAME_SECONDS = 0.3
+LAST_FRAME_SECONDS = 1.2
 
 
 @contextmanager

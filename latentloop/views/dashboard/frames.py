@@ -14,6 +14,7 @@ from latentloop.views.dashboard.feed import Feed
 from latentloop.views.dashboard.record import UnitRecord
 
 OVERVIEW_SECONDS = 0.25
+CHART_SECONDS = 1.0
 Names = Annotated[list[str], Meta(max_length=50)]
 
 
@@ -36,7 +37,7 @@ class Viewer:
         self._record: UnitRecord | None = None
         self._sent: dict[str, object] = {}
         self._rows_sent = (0, 0)
-        self._overview_due = 0.0
+        self._overview_due = self._charts_due = 0.0
         self._notice = ""
 
     def obey(self, order: Order) -> None:
@@ -74,19 +75,24 @@ class Viewer:
                 frame["units"] = [panels.card(records[name], now) for name in sorted(records)]
             record = None if ask.unit is None else records.get(ask.unit)
             if record is not self._record:
-                self._record, self._sent = record, {}
+                self._record, self._sent, self._charts_due = record, {}, 0.0
             if record is None:
                 return frame
             frame |= {"now": panels.present(record, now), "trends": self._trends(record, ask)}
-            drawings: dict[str, panels.Drawing] = {}
             for name, (kinds, make) in panels.TABLES.items():
                 if self._changed(name, [record.changes[kind] for kind in kinds]):
                     frame[name] = make(record)
-            for name, (key, drawing) in panels.drawings(record, ask.limit).items():
-                if self._changed(name, key):
-                    drawings[name] = drawing
+            drawings = self._drawings(record, ask, now)
         # Charts take milliseconds, for which the feed should not wait.
         return frame | {name: panels.drawn(drawing) for name, drawing in drawings.items()}
+
+    def _drawings(self, record: UnitRecord, ask: Ask, now: float) -> dict[str, panels.Drawing]:
+        """Plotly holds up the trends while it draws, so its charts change at a slower pace."""
+        if not self._changed("limit", ask.limit) and now < self._charts_due:
+            return {}
+        self._charts_due = now + CHART_SECONDS
+        charts = panels.drawings(record, ask.limit).items()
+        return {name: drawing for name, (key, drawing) in charts if self._changed(name, key)}
 
     def _changed(self, name: str, key: object) -> bool:
         changed = name not in self._sent or self._sent[name] != key

@@ -50,9 +50,12 @@ export class Strip {
 
   /** `lines` maps a pen to its values at `times`. Unless they are `thinned`, lost samples leave a gap. */
   draw({ times, lines, start, end, thinned = false, alarms = [], shaded = false, cursor = null }) {
-    const first = Math.max(times.findLastIndex((time) => time < start) + 1, 0);
-    this.rescale(Object.values(lines), first);
     const width = this.canvas.shownWidth;
+    const picture = String([times.at(-1), start, end, cursor, alarms.at(-1), width, devicePixelRatio]);
+    if (picture === this.picture) return;
+    this.picture = picture;
+    const first = times.findLastIndex((time) => time < start) + 1;
+    this.rescale(Object.values(lines), first);
     if (!width) return;
     const pen = this.clear(width);
     const bottom = this.height - BOTTOM - (this.timeUnit === null ? 0 : AXIS);
