@@ -1,6 +1,21 @@
 """Fleets.
 
-METHOD
+This needs a quiet machine for 11 minutes; `LATENTLOOP_FLEET_SECONDS` shortens the steady part.
+Mosquitto, the sender and the services all run on the one machine, with the state on its disk.
+
+**Steady load.** 500 mapped units each send eight tags once a second, spread over the second, to one
+`serve monitor` and one `serve controller`. The delay runs from when a reading was due to be sent
+until its health is back. All units learn their fault model at sample 100, at the same time.
+`monitor.window` is 100, so that the history is full early; at the default of 4,000 it grows by
+64 bytes a sample for as many samples.
+
+**Saturation.** 25,000 samples for 500 units with a saved fault model, 1,000 in flight. The echo
+publishes each payload back and does nothing else. Samples and health travel at QoS 0, so that echo
+is the one to compare with; the QoS 1 echo is what reliable delivery costs without our own resends.
+
+The monitor falls short of 70% of the QoS 0 echo. Its time for a sample splits about evenly between
+paho, the fault statistics, and validating, ordering and storing the messages. The first two alone
+take more than the goal allows.
 """
 
 import json
@@ -31,6 +46,7 @@ SECONDS = int(os.environ.get("LATENTLOOP_FLEET_SECONDS", 600))
 NAMES = [f"unit-{number}" for number in range(500)]
 TAGS = [f"tag{number}" for number in range(8)]
 WINDOW = 100
+LEARNT_FROM = min(WINDOW, max(SECONDS // 2, 50))
 IN_FLIGHT = 1000
 SATURATED_SAMPLES = 25_000
 
@@ -51,11 +67,13 @@ def deployed(mapped: bool) -> Iterator[tuple[MqttClient, Path]]:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         broker = stack.enter_context(Mosquitto(folder, QUICK))
-        model = to_plain(fit_fault_model(normal_operation(3000, 1), 0.002))
-        save_model(SavedModel(kind="faults", columns=TAGS, model=model), folder / "faults.json")
         lines = [f'broker = "{broker.url}"', "[[units]]", f"name = {json.dumps(NAMES)}"]
-        lines += ['models.faults = "faults.json"', f"monitor.window = {WINDOW}"]
-        if mapped:
+        lines += [f"monitor.window = {WINDOW}", f"monitor.health.after = {LEARNT_FROM}"]
+        if not mapped:
+            model = to_plain(fit_fault_model(normal_operation(3000, 1), 0.002))
+            save_model(SavedModel(kind="faults", columns=TAGS, model=model), folder / "faults.json")
+            lines += ['models.faults = "faults.json"']
+        else:
             lines += ['read = { topic = "plant/{unit}", field = "{tag}" }']
             lines += [f'[[units.measurements]]\nname = "{tag}"' for tag in TAGS]
         (folder / "fleet.toml").write_text("\n".join(lines), encoding="utf-8")
@@ -79,6 +97,7 @@ def steady_load() -> Iterator[Figure]:
     payloads = [msgspec.json.encode(dict(zip(TAGS, row, strict=True))) for row in rows]
     total = SECONDS * len(NAMES)
     sent_at, delays, memory = np.zeros(total), np.full(total, np.inf), []
+    scored = set()
     with deployed(mapped=True) as (client, file), Served("controller", file) as controller:
         wait_for_units(client, "controller")
         with Served("monitor", file) as monitor:
@@ -96,7 +115,9 @@ def steady_load() -> Iterator[Figure]:
                 for _, payload in client.poll(0.002):
                     health = msgspec.json.decode(payload)
                     number = health["step"] * len(NAMES) + int(health["unit"][5:])
-                    if number < sent and health["index"] is not None:
+                    if health["index"] is not None:
+                        scored.add(health["unit"])
+                    if number < sent:
                         delays[number] = min(delays[number], time.monotonic() - sent_at[number])
                 if now > start + len(memory):
                     memory.append(sum(each.memory_info().rss for each in processes) / 2**20)
@@ -108,12 +129,15 @@ def steady_load() -> Iterator[Figure]:
         delay = np.percentile(delays, share, method="higher")
         yield Figure(f"Delay, percentile {share}", 1000 * float(delay), "ms")
     yield Figure(f"Samples with no health, of {total:,}", lost, goal="0", met=lost == 0)
-    early, late = memory[len(memory) // 4], memory[-1]
+    yield Figure(
+        "Units that learnt a fault model", len(scored), goal="all", met=scored == set(NAMES)
+    )
+    early, late = memory[len(memory) // 3], memory[-1]
     yield Figure(
         "Memory of both at the end",
         late,
         "MiB",
-        "after a quarter",
+        "after a third",
         early,
         "+2%",
         late < 1.02 * early,

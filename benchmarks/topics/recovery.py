@@ -9,6 +9,8 @@ before, while that process is still recovering. Mosquitto keeps nothing on disk.
   on request; it counts once only if its bytes are the same.
 - **Mapped.** A first-order plant with topics of its own sends 20 samples a second and obeys every
   command, which is checked on arrival against its expiry and the actuator's limits.
+- **Snapshots.** In each bundled scenario a twin of each service is resumed from a snapshot at
+  random messages, one in a hundred, and must go on to answer with the same bytes.
 - **Hostile.** The same plant falls silent with commands on, and the broker, with no access rules,
   passes on a flood: broken JSON, deep nesting, payloads over the limit, replays, overheard
   messages with odd values, and timely commands from the wrong role, run or place in the sequence.
@@ -21,11 +23,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Figure
+from latentloop.scenarios.catalogue import bundled
 from latentloop.scenarios.runner import run
+from latentloop.scenarios.schema import load_scenario
 from tests.brokers import QUICK, Mosquitto
 from tests.hosting.chaos import Havoc, disturbed_run
 from tests.hosting.hostile import flooded_plant
 from tests.hosting.site import COMMANDED, HIGH, LOW, MAX_MOVE, Site, Tank
+from tests.hosting.twins import twinned_run
 
 KILLS = 50
 MAPPED_KILLS, MAPPED_COMMANDS = 15, 600
@@ -76,7 +81,19 @@ def flood(folder: Path) -> Iterator[Figure]:
     yield none("Moves of the actuator", found["moves"])
 
 
+def snapshots() -> Iterator[Figure]:
+    differing = []
+    for name in bundled():
+        try:
+            twinned_run(load_scenario(name), share=0.01)
+        except AssertionError:
+            differing.append(name)
+    figure = f"Bundled scenarios in which a resumed service differs, of {len(bundled())}"
+    yield none(" ".join([figure, *differing]), len(differing))
+
+
 def quality() -> Iterator[Figure]:
+    yield from snapshots()
     for part in (flood, mapped, lock_step):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))

@@ -17,6 +17,7 @@ RESEND_AT_ONCE = 200
 MAX_RESENT_A_SECOND = 4000
 MAX_OPERATIONS_A_SECOND = 100
 HEARTBEAT_SECONDS = 1.0
+ASK_AGAIN_SECONDS = 0.4
 PACED_PATIENCE_SECONDS = 5.0
 
 
@@ -45,7 +46,7 @@ class Endpoint:
         self._received = 0
         self._problem = ""
         self._next_heartbeat = 0.0
-        self._gap_since: dict[tuple[Role, int], float] = {}
+        self._gaps: dict[tuple[Role, int], tuple[float, float]] = {}  # when found, when to ask
 
     def send(self, messages: Sequence[Message]) -> None:
         for message in messages:
@@ -86,13 +87,14 @@ class Endpoint:
 
     def keep_up(self, now: float) -> None:
         """Ask for what has been missing since the last call, and send a heartbeat when due."""
-        waiting, self._gap_since = self._gap_since, {}
+        waiting, self._gaps = self._gaps, {}
         for source, first, last in self.inbox.gaps():
-            since = self._gap_since[source, first] = waiting.get((source, first), now)
+            since, ask_at = self._gaps[source, first] = waiting.get((source, first), (now, now))
             if not self._lockstep and now - since > PACED_PATIENCE_SECONDS:
                 log.warning("%s: lost messages %d to %d of the %s", self._name, first, last, source)
                 self.inbox.give_up(source, last)
-            elif since < now:
+            elif ask_at < now:
+                self._gaps[source, first] = since, now + ASK_AGAIN_SECONDS
                 self._publish(
                     self.stamper.address(Resend(of=source, first_seq=first, last_seq=last))
                 )

@@ -25,7 +25,7 @@ class Directory:
                 self._running_at.pop(name, None)
                 self._make_room()
         elif message.source == "plant" and (unit := self._described.get(name)):
-            wanted = self._role not in unit.attended and 0 < len(name) <= 200
+            wanted = not unit.attended and 0 < len(name) <= 200
             if wanted and message.run == unit.run and message.state == "running":
                 self._running_at[name] = now
 

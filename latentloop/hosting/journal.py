@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Raw
 
 from latentloop.bus.messages import KINDS, Message, Role
+from latentloop.bus.outbox import KEPT_MESSAGES
 from latentloop.files.state import StateFile, pack, unpack
 from latentloop.hosting.batcher import Progress
 
-KEPT_MESSAGES = 20_000
 CHUNK = 32
 _PROGRESS = "gateway progress"
 

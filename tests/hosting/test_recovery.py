@@ -1,54 +1,12 @@
-import random
 from pathlib import Path
 
 import pytest
 
-from latentloop.bus.memory import MemoryBus
-from latentloop.controller.service import Controller
-from latentloop.files.state import pack
-from latentloop.hosting import services
-from latentloop.hosting.plans import Plan
-from latentloop.monitor.service import Monitor
-from latentloop.scenarios.loop import Loop
-from latentloop.scenarios.runner import drive
 from latentloop.scenarios.schema import load_scenario
 from tests.hosting.chaos import disturbed_run
+from tests.hosting.twins import twinned_run
 
 SHORT = Path(__file__).with_name("short.toml")
-
-
-class Twinned:
-    """A service, beside a twin that is resumed from its snapshot and must answer just the same."""
-
-    def __init__(self, service, plan, share):
-        self.role, self.service = service.role, service
-        self.resumed = 0
-        self._plan, self._share, self._twin = plan, share, None
-        self._chance = random.Random(0)
-
-    def handle(self, message):
-        state = self.service.state
-        if state is not None and self._chance.random() < self._share:
-            packed = services.snapshot(self.service)
-            self._twin = services.resume(self._plan, self.role, state.unit, packed)
-            self.resumed += 1
-        answers = self.service.handle(message)
-        if self._twin is not None:
-            again = self._twin.handle(message)
-            assert pack(list(again)) == pack(list(answers)), (again, answers)
-        return answers
-
-
-def twinned_run(scenario, share):
-    loop = Loop(scenario)
-    plan = Plan(scenario.name, scenario.monitor, scenario.controller, scenario.seed)
-    loop.services = [
-        Twinned(each, plan, share) if isinstance(each, Monitor | Controller) else each
-        for each in loop.services
-    ]
-    bus = MemoryBus()
-    assert drive(bus, [loop.attach(bus)]) == ""
-    return loop
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ import pytest
 
 from latentloop.bus.access import Access
 from latentloop.bus.client import BrokerAddress, MqttClient
+from latentloop.bus.wire import SENDERS
 from latentloop.hosting import host
 from tests.brokers import Mosquitto, program
 from tests.hosting.site import COMMANDED, TANK, Site, Tank, write_deployment
@@ -84,6 +85,14 @@ def test_the_roles_work_within_the_access_rules_and_a_dashboard_moves_nothing(
     assert max(command["value"] for command in tank.commands) < 99
     assert not tank.heard
     assert not any(SECRET.encode() in file.read_bytes() for file in tmp_path.glob("*.sqlite"))
+
+
+def test_the_access_rules_let_each_role_send_its_own_kinds_and_no_others():
+    blocks = re.split(r"(?m)^user ", (EXAMPLES / "access.acl").read_text())[1:]
+    may = {each.split()[0]: set(re.findall(r"write latentloop/\+/(\w+)", each)) for each in blocks}
+    for kind, sender in SENDERS.items():
+        user = "monitor" if sender == "plant" else sender
+        assert [each for each, kinds in may.items() if kind in kinds] == [user]
 
 
 def test_each_refusal_has_its_own_message(cli, tmp_path, keys, sign_in, monkeypatch):
