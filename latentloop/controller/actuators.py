@@ -33,7 +33,7 @@ class Actuators:
         self.equalities = equality_rows(unit)
         self.free_directions = null_space(self.equalities * self.excitation)
         self.limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
-        self._ranges = list(zip(*self.limits.as_floats, strict=True))
+        self._ranges = list(zip(range(len(each)), *self.limits.as_floats, strict=True))
         self.freeze({})
 
     def freeze(self, stuck: Mapping[int, float]) -> None:
@@ -68,10 +68,11 @@ class Actuators:
         return allowed, bool(changed and self._meets_constraints(present))
 
     def _allows(self, wanted: Sequence[float], present: Sequence[float]) -> bool:
-        return all(
-            low <= u <= high and abs(u - now) <= rate
-            for u, now, (low, high, rate) in zip(wanted, present, self._ranges, strict=True)
-        )
+        for valve, low, high, rate in self._ranges:
+            u = wanted[valve]
+            if not (low <= u <= high and -rate <= u - present[valve] <= rate):
+                return False
+        return True
 
     def _meets_constraints(self, u: Array) -> bool:
         rows, low, high = self.constraints

@@ -5,8 +5,9 @@ leaves the batch that nominal settings would have made. The correction is the re
 such batch, so moves on their way are not made twice, and it ends by itself when the upset does.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from latentloop.controller.forecast import Forecast
 from latentloop.controller.frontier import Frontier
 from latentloop.controller.knowledge import Knowledge
 from latentloop.controller.settings import CorrectionSettings
+from latentloop.models.classes.model import ClassModel
 from latentloop.models.classes.repair import MARGIN, Constraint, Repair, repair, step_back
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.history import History
@@ -34,6 +36,10 @@ AWAITED_GRADES = 50
 CAUTION_UP, CAUTION_DOWN, MOST_CAUTION = 0.4, 0.01, 2.0
 # Moving an actuator by its excitation is worth it to mend this many sds of the batches' spread.
 WORTHWHILE = 0.4
+# The cosine from which two limits count as one window, and the share of its room to ask for.
+OPPOSED, ROOM_USED = 0.85, 0.9
+# Beyond this many of the class models' spreads, a feature is a wrong entry and not an upset.
+ABSURD = 1e6
 
 
 @dataclass
@@ -87,7 +93,9 @@ class Correction:
         ]
         for feature, name in spoilt:
             x[feature] = (effect + y_free)[unit.measurement_names.index(name or "")]
-        if not np.isfinite(x).all():
+        usual = (model.pls for model in known.classes)
+        absurd = any((np.abs(x - pls.x_mean) > ABSURD * pls.x_scale).any() for pls in usual)
+        if absurd or not np.isfinite(np.square([*x, *y_free]).sum()):
             return
         self.passed_on_estimates = bool(spoilt) and all(
             model.response(x) >= model.threshold for model in known.classes
@@ -130,6 +138,8 @@ class Correction:
         if self.move is None and not doubted:
             return None
         x_free, y_free = np.split(self.forecast.value, [len(unit.features)])
+        if not np.isfinite(x_free).all():
+            return None
         present = np.zeros(len(actuators.names)) if self.move is None else self.move
         present = np.where(actuators.stuck, actuators.low - actuators.nominal, present)
         found, move = self._solve(verdict, x_free, present, known, actuators, settings)
@@ -196,6 +206,7 @@ class Correction:
 
         surprise = max(self.forecast.spread(m.coefficients) / m.response_sd for m in models)
         margin = max(MARGIN, settings.margin * surprise) + self.caution
+        margin = min(margin, widest_margin(models, x_free))
         start = np.zeros_like(present)
         known_batch = verdict.verdict != "unknown"
         found = repair(models, x_free, margin=margin, **freedom(start)) if known_batch else None
@@ -206,6 +217,18 @@ class Correction:
         move = start + found.move
         self.frontier.pressed = bool((rows @ move >= 0.9 * ends).any() and move.any())
         return found, move
+
+
+def widest_margin(models: Sequence[ClassModel], x: Array) -> float:
+    """Two limits that face each other leave only so much room. Asking more would not centre `x`."""
+    widest = np.inf
+    for pair in combinations(models, 2):
+        normals = np.array([m.coefficients * pair[0].pls.x_scale / m.response_sd for m in pair])
+        slopes = np.linalg.norm(normals, axis=1)
+        if normals[0] @ normals[1] < -OPPOSED * slopes.prod():
+            margins = [(m.response(x) - m.threshold) / m.response_sd for m in pair]
+            widest = min(widest, ROOM_USED * float(slopes[::-1] @ margins / slopes.sum()))
+    return max(widest, 0)
 
 
 def negligible(move: Array, actuators: Actuators) -> bool:

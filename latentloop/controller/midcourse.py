@@ -12,13 +12,13 @@ import numpy as np
 from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.correction import freedom_of, negligible
+from latentloop.controller.correction import freedom_of, negligible, widest_margin
 from latentloop.controller.knowledge import Knowledge
 from latentloop.models.classes.repair import Repair, repair, step_back
 from latentloop.models.plain import Array
 
-# In the class model's spreads: the margin that a batch must lack, and the one that it is given.
-ACT_BELOW, AIM_FOR = 0.6, 1.0
+# The margin that a batch is given, in the class model's spreads, and the share that sets it off.
+AIM_FOR, ACT_BELOW = 1.0, 0.6
 # In shares of a batch: the last moment to decide, and how long a move outlives its own batch.
 LAST_DECISION, CARRIED_OVER = 0.7, 0.2
 # The share of its settled effect that a move at the start must have on its own batch.
@@ -65,10 +65,11 @@ class MidCourse:
         directions = known.feature_map @ reach[length - done]
         x = expected + directions @ (planned - u)
         margin = min((m.response(x) - m.threshold) / m.response_sd for m in known.classes)
-        if not margin < (ACT_BELOW if self.goal is None else AIM_FOR) + caution:
+        aim = min(AIM_FOR + caution, widest_margin(known.classes, x))
+        if not margin < aim * (ACT_BELOW if self.goal is None else 1):
             self.goal = None
             return None
-        found = _mend(x, directions, planned, known, actuators, AIM_FOR + caution)
+        found = _mend(x, directions, planned, known, actuators, aim)
         goal = planned + found.move
         if negligible(goal - (planned if self.goal is None else self.goal), actuators):
             return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,6 +50,16 @@ class PilotState:
     pi: Array | None = None
 
 
+class _StoredPI(PI):
+    @property
+    def state(self) -> Array:
+        return np.array([self._u, self._integrals])
+
+    @state.setter
+    def state(self, state: Array) -> None:
+        self._u, self._integrals = np.reshape(state, (2, len(self._u))).astype(float).tolist()
+
+
 class LawError(RuntimeError):
     """A control law raised an error or returned something that is not an input."""
 
@@ -88,11 +99,14 @@ class Pilot:
     def state(self) -> PilotState:
         if self.law is None or self._factory is not None:
             return PilotState()
-        return PilotState(mpc=self.law.state) if self._predictive else PilotState()
+        return PilotState(mpc=self.law.state) if self._predictive else PilotState(pi=self.law.state)
 
     def restore(self, state: PilotState, u: Array) -> None:
         if state.mpc is not None and self._predictive and self.law:
             self.law.state = state.mpc
+        elif state.pi is not None and self.ready and not (self._predictive or self._factory):
+            self.law = self._build(u)
+            self.law.state = state.pi
 
     def use(self, model: DynamicModel, u: Array) -> None:
         self.model = model
@@ -119,10 +133,11 @@ class Pilot:
     def step(self, y: Array, setpoint: Array, applied: Array) -> Array:
         if self._predictive:
             return self.law.step(y, setpoint, applied)
-        if self.law is None and self._factory is None:
-            self.law = self._build(applied)
+        if self._factory is None:
+            self.law = self.law or self._build(applied)
+            return self.law.step(y, setpoint)
         try:
-            if self.law is None and self._factory is not None:
+            if self.law is None:
                 self.law = self._factory(self._context(applied))
             answer = self.law.step(y.copy(), setpoint.copy())
         except Exception as error:
@@ -137,11 +152,13 @@ class Pilot:
         limits = self._limits
         weights = settings.output_weights
         if settings.law == "pi":
-            return PI(settings.gains, settings.integral_times, self._unit.sample_time, *limits, u)
+            return _StoredPI(
+                settings.gains, settings.integral_times, self._unit.sample_time, *limits, u
+            )
         if settings.law == "blt":
-            return PI.blt(self.model, *limits, u0=u)
+            return _StoredPI.blt(self.model, *limits, u0=u)
         if settings.law == "optimised-pi":
-            return PI.optimised(self.model, *limits, output_weights=weights, u0=u)
+            return _StoredPI.optimised(self.model, *limits, output_weights=weights, u0=u)
         soft = np.array([(tag.low, tag.high) for tag in self._unit.measurements], dtype=float).T
         return MPC(self.model, *limits, soft[0], soft[1], weights, actuators.constraints, u)
 
@@ -153,6 +170,6 @@ def _checked(answer: Any, size: int) -> Array:
         raise LawError(f"the controller returned {answer!r:.80}, not {size} numbers") from None
     if u.shape != (size,):
         raise LawError(f"the controller returned shape {u.shape}, not {size} numbers")
-    if not np.isfinite(u.sum()):
+    if not isfinite(sum(u.tolist())):
         raise LawError(f"the controller returned {u.tolist()}, which is not finite")
     return u

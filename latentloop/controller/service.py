@@ -1,6 +1,7 @@
 """The controller as a service: samples, health and verdicts in; setpoints and commands out."""
 
 from collections.abc import Sequence
+from math import isnan
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Controller:
                 if len(state.samples) > MONITOR_PATIENCE_SAMPLES:
                     return self._answer(state, None)
         elif isinstance(message, Health):
+            if state.samples and state.samples[0].step == message.step:
+                return self._answer(state, message)
             if any(sample.step == message.step for sample in state.samples):
                 state.samples = [each for each in state.samples if each.step >= message.step]
                 return self._answer(state, message)
@@ -115,22 +118,25 @@ class Controller:
     def _answer(self, state: ControllerState, health: Health | None) -> list[Message]:
         sample = state.samples.pop(0)
         state.step, self._out = sample.step, []
-        reported = to_array(sample.u, self._actuators.names)
-        state.u = np.where(reported == reported, reported, state.u)
+        # Seldom true, since a plant does as it was told.
+        if list(map(sample.u.get, self._actuators.names)) != state.u.tolist():
+            reported = to_array(sample.u, self._actuators.names)
+            state.u = np.where(np.isnan(reported), state.u, reported)
         y = self._trusted(state, sample, health or _QUIET)
-        self._out += state.alarm(
-            "monitor_silent", health is None, "The monitor is silent; holding."
-        )
-        blind = bool(sample.y) and health is not None and not (y == y).any()
-        self._out += state.alarm(
-            "no_measurements", blind, "No measurement can be trusted; holding."
-        )
+        silent = health is None
+        blind = bool(sample.y) and not silent and all(map(isnan, y.tolist()))
+        if silent or blind or state.alarms:
+            self._out += state.alarm("monitor_silent", silent, "The monitor is silent; holding.")
+            self._out += state.alarm(
+                "no_measurements", blind, "No measurement can be trusted; holding."
+            )
         state.correction.observe(sample.step, state.u, y)
         if state.batches or state.grades or state.news:
             self._take_news(state)
         if self._mends_batches:
             self._mend_batch(state, health or _QUIET)
-        self._follow_schedule(state)
+        if state.scheduled < len(self._schedule):
+            self._follow_schedule(state)
         if self._commands:
             self._out += steer(state, y, self._actuators, self._pilot)
         elif state.unit.clock == "lockstep":

@@ -35,6 +35,8 @@ def steer(state: ControllerState, y: Array, actuators: Actuators, pilot: Pilot) 
     )
     if state.unit.clock == "paced":
         command.expires_ts = int((time.time() + COMMAND_LIFE_SECONDS) * 1000)
+    if problem is None and not state.alarms:
+        return [command]
     return [*state.alarm("safe_move", problem is not None, problem or ""), command]
 
 
@@ -43,7 +45,7 @@ def _plan(
 ) -> tuple[Phase, Array, Array | None]:
     """The phase, the inputs to go to, and the setpoint if the law is to find the way instead."""
     experiment, dynamics = state.experiment, state.known.dynamics
-    if any(alarm != "safe_move" for alarm in state.alarms):
+    if state.alarms and any(alarm != "safe_move" for alarm in state.alarms):
         return "hold", state.u, None
     steering = state.scheduled or state.correction.move is not None
     goal, target = actuators.nominal, state.target

@@ -96,7 +96,7 @@ class Monitor:
         state.quality.update(tick, self.settings.quality)
         if self.settings.soft_sensors:
             self._estimate(state, tick, expected, health)
-        if state.quality.models:
+        if state.quality.models and not state.quality.provisional:
             self._forecast(state, tick, expected, health)
         revisions = state.dynamics.revision, state.quality.revision
         # The model goes first, so that whoever reads a verdict has the model that gave it.

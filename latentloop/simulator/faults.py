@@ -37,6 +37,9 @@ class Faults:
 
     def read(self, sound: Array) -> Array:
         """What the sensors report, given what sound ones would. `sound` is changed in place."""
+        if not self._active:
+            self._last_reading = sound
+            return sound
         for (kind, sensor), (size, first) in self._active.items():
             age = int(self._environment.now) - first
             if kind == "bias" or (kind == "spike" and age % SPIKE_EVERY == 0):

@@ -71,10 +71,11 @@ class Simulator:
         self._collector = Collector(self.plant, size) if size else None
         self._noise = self._sensor_noise(noise)
         self._actuators = self.unit.actuators
+        self._ranges = [(a.name, a.low, a.high, a.max_move or math.inf) for a in self._actuators]
         self._inputs, self._outputs = self.unit.actuator_names, self.unit.measurement_names
-        self._u = [float(actuator.nominal) for actuator in self._actuators]
-        self._nominal = np.array(self._u)
-        self._demanded = dict(zip(self._inputs, self._u, strict=True))
+        self._u = {actuator.name: float(actuator.nominal) for actuator in self._actuators}
+        self._nominal = np.array([*self._u.values()])
+        self._demanded: dict[str, float] = self._u.copy()
         self._commanded_step = -1
         self._sample = Sample()
         self._environment.process(self._run())
@@ -122,7 +123,7 @@ class Simulator:
         while True:
             yield self._environment.timeout(1)
             self._move_actuators()
-            u = np.array(self._u)
+            u = np.array([*self._u.values()])
             if self._settings.drifts:
                 u = self._nominal + self._disturbances.effectiveness * (u - self._nominal)
             outputs = self.plant.step(u, self._disturbances.loads)
@@ -131,14 +132,13 @@ class Simulator:
                 self._finish_batch(self._collector)
 
     def _move_actuators(self) -> None:
-        moved = []
-        for actuator, now, wanted in zip(
-            self._actuators, self._u, self._demanded.values(), strict=True
-        ):
-            reach = actuator.max_move or math.inf
-            moved.append(min(max(wanted, actuator.low, now - reach), actuator.high, now + reach))
-        for valve in self._faults.stuck:
-            moved[valve] = self._u[valve]
+        moved, present = self._demanded.copy(), self._u
+        for valve, low, high, reach in self._ranges:
+            wanted, now = moved[valve], present[valve]
+            if not (low <= wanted <= high and now - reach <= wanted <= now + reach):
+                moved[valve] = min(max(wanted, low, now - reach), high, now + reach)
+        for stuck in self._faults.stuck:
+            moved[self._inputs[stuck]] = present[self._inputs[stuck]]
         self._u = moved
 
     def _measure(self, outputs: Array) -> Array:
@@ -146,11 +146,11 @@ class Simulator:
         self._sample = Sample(
             step=self.step,
             time=self.step * self.unit.sample_time,
-            u=dict(zip(self._inputs, self._u, strict=True)),
+            u=self._u.copy(),
             y=to_tags(self._outputs, measured),
         )
         if self._truth is not None:
-            self._truth.outputs.extend(outputs.tolist())
+            self._truth.outputs.fromlist(outputs.tolist())
         return measured
 
     def _sensor_noise(self, random: np.random.Generator) -> Iterator[Array]:

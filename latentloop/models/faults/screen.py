@@ -71,11 +71,12 @@ class SensorScreen:
         change = np.abs(reading - self.last)
         jump = 0 * change if expected is None else (reading - expected - model.mean) / model.scale
         jump -= self.level
-        ordinary = (change > 0) & (np.abs(jump) <= self._jump_limits)
-        if self.irregular or not ordinary.all():
+        small = np.abs(jump) <= self._jump_limits
+        ordinary = all(small.tolist()) and all(size > 0 for size in change.tolist())
+        if self.irregular or not ordinary:
             self._find_stops(reading, change)
             jump = self._find_spikes(jump, checkable)
-            self.irregular = bool(self.doubts) or not ordinary.all()
+            self.irregular = bool(self.doubts) or not ordinary
         else:
             self.last, self.jitter = reading, change
         self.level = self.level + SMOOTHING * jump

@@ -90,8 +90,13 @@ class WineBlend(Plant):
             upsets=list(_UPSETS),
         )
         self._random = random
+        self._amounts, self._mixing = _AMOUNTS, _VESSEL_MIXING
+        # The blender has no dead time: each wine's strength and the vessel's lag can be off.
+        if (off := settings.uncertainty).gain or off.lag:
+            self._amounts = _AMOUNTS * (1 + off.gain * random.uniform(-1, 1, (len(_RECIPE), 1)))
+            self._mixing = 1 - (1 - _VESSEL_MIXING) ** (1 / (1 + off.lag * random.uniform(-1, 1)))
         self._lot = _LOT_SPREAD * random.standard_normal(_AMOUNTS.shape)
-        self._in_vessel = _RECIPE @ (_AMOUNTS * np.exp(self._lot))
+        self._in_vessel = _RECIPE @ (self._amounts * np.exp(self._lot))
         self._house_style = colour(_RECIPE @ _AMOUNTS)
         self.outputs = colour(self._in_vessel)
 
@@ -101,8 +106,8 @@ class WineBlend(Plant):
 
     def step(self, u: Array, loads: Array) -> Array:
         change = np.clip(self._lot + (loads @ _UPSET_EFFECTS).reshape(_AMOUNTS.shape), -5, 5)
-        arriving = u @ (_AMOUNTS * np.exp(change)) / max(u.sum(), 1e-9)
-        self._in_vessel = self._in_vessel + _VESSEL_MIXING * (arriving - self._in_vessel)
+        arriving = u @ (self._amounts * np.exp(change)) / max(u.sum(), 1e-9)
+        self._in_vessel = self._in_vessel + self._mixing * (arriving - self._in_vessel)
         self.outputs = colour(self._in_vessel)
         return self.outputs
 
