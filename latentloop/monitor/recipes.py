@@ -80,11 +80,9 @@ class Recipe:
         on_trial = self.provisional and graded >= settings.adaptation.grades
         ungraded = list(self.transfer.ungraded.values())
         adapt = partial(carry_over, source.models, theirs, own, ungraded, settings, on_trial)
-        outgrown = all(
-            self._examples(limit).suffice(settings)
-            and (self.provisional or self._examples(limit).fewer >= source._examples(limit).fewer)
-            for limit in self.models
-        )
+        # A confirmed model keeps its source, whose experiment covered more than production does.
+        enough = all(self._examples(limit).suffice(settings) for limit in self.models)
+        outgrown = enough and self.provisional
 
         def work() -> Outcome:
             found = retrain() if outgrown else None
