@@ -17,6 +17,8 @@ second half lies far from its first, so every method scores below zero. On the g
 short. What the inputs leave unexplained there is slow, so the noise model weights the fit toward
 quick changes, and the slow response comes out too small. A flatter weighting closes most of the
 gap, but it biases models from closed-loop data, so it is not used.
+On the steam generator the two are level. Our lead on the hair dryer comes from the operating point,
+which follows the drift toward the end of the fitted rows.
 """
 
 import json
