@@ -144,6 +144,14 @@ def test_a_new_constraint_within_reach_is_met_at_once():
     assert mpc.step([0, 0], [9, -9]).sum() == pytest.approx(0.15)
 
 
+@pytest.mark.parametrize(("size", "rate"), [([1e9, 4], None), ([1e9, 4], 0.05), (1e12, 0.05)])
+def test_a_huge_limit_acts_as_no_limit(size, rate):
+    mpc = MPC(wood_berry, -np.array(size), size, rate)
+    Y, _ = Plant(wood_berry).run(mpc, [1, 0], 200)
+    assert np.abs(Y - [1, 0]).sum() < 12
+    assert_allclose(Y[-1], [1, 0], atol=1e-3)
+
+
 def test_a_frozen_input_leaves_the_work_to_the_others():
     model = lags([[1.0, 2.0]])
     Y, U = Plant(model).run(MPC(model, -4, 4, [0.5, 0], u0=[0, 0.25]), 2, 100)

@@ -93,7 +93,10 @@ class InputLimits:
 
     def typical_change(self) -> Array | None:
         """Half of each range or else the rate limits, provided that every input has one."""
-        for change in ((self.high - self.low) / 2, self.rate):
+        # A range that would take thousands of samples to cross only stands for no limit.
+        reach = np.where(self.rate > 0, 1000 * self.rate, np.inf)
+        half = (self.high - self.low) / 2
+        for change in (np.where(np.isfinite(half), np.minimum(half, reach), half), self.rate):
             if np.isfinite(change).all() and change.all():
                 return change
         return None

@@ -17,6 +17,7 @@ from latentloop.controller.laws.limits import (
 from latentloop.controller.laws.observer import MPCState, Observer
 from latentloop.controller.laws.plan import Plan
 from latentloop.controller.laws.programme import Bounds, Programme, UnsolvedError
+from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response, as_model
 from latentloop.models.plain import Array
 
@@ -70,7 +71,7 @@ class MPC:
         self._given |= {"y_min": y_min, "y_max": y_max, "constraints": constraints}
         model = as_model(model)
         limits = InputLimits.checked(len(model.u0), u_min, u_max, du_max)
-        self._use(Response(model, limits.typical_change()))
+        self._use(_scaled(model, limits.typical_change()))
         self._state = self._observer.at_rest(self._start(u0))
 
     @property
@@ -213,6 +214,17 @@ class MPC:
             applied = _signal("applied", applied, self._response.n_inputs)
             self._state.u = np.where(np.isfinite(applied), applied, self._state.u)
         self._observer.update(self._state, y)
+
+
+def _scaled(model: DynamicModel, change: Array | None) -> Response:
+    """Scaled by the limits, unless they are so uneven that some inputs would seem to do nothing."""
+    response = Response(model, change)
+    if change is None or (weakest := np.linalg.norm(response.scaled_gain, -2)) > 1e-3:
+        return response
+    balanced = Response(model)
+    if np.linalg.norm(balanced.scaled_gain, -2) < 30 * weakest + 1e-6:
+        return response
+    return Response(model, balanced.u_scale * np.min(change / balanced.u_scale))
 
 
 def _signal(name: str, value: ArrayLike, size: int) -> Array:

@@ -67,8 +67,9 @@ class PI:
         cls, response: Response, settings: pi_tuning.Settings, limits: Any, options: Any
     ) -> "PI":
         period = response.model.sample_time
+        options["pairing"] = settings.pairing
         times = settings.reset_samples * period
-        return cls(settings.gains, times, period, *limits, pairing=settings.pairing, **options)
+        return cls(settings.gains, times, period, *limits, **options)
 
     def set_limits(
         self,

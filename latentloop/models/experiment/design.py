@@ -44,10 +44,10 @@ def _box(centre: ArrayLike, amplitude: ArrayLike, n_inputs: int | None) -> tuple
     middle, reach = (np.array(value, dtype=float, ndmin=1) for value in (centre, amplitude))
     size = n_inputs or max(middle.size, reach.size)
     if not {middle.shape, reach.shape} <= {(1,), (size,)}:
-        raise ValueError(f"centre {centre} and amplitude {amplitude} must each hold {size} numbers")
+        raise ValueError(f"centre {middle} and amplitude {reach} must each hold {size} numbers")
     if not (np.isfinite(middle).all() and np.isfinite(reach).all() and (reach >= 0).all()):
         raise ValueError(
-            f"centre {centre} must be finite, and amplitude {amplitude} finite and not negative"
+            f"centre {middle} must be finite, and amplitude {reach} finite and not negative"
         )
     return middle * np.ones(size), reach * np.ones(size)
 

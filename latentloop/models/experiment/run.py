@@ -53,14 +53,15 @@ def run_experiment(
         raise ValueError(f"max_samples {max_samples} and stage_samples {stage_samples} are too few")
     rate = np.asarray(du_max, dtype=float)
     if not (rate > 0).all():
-        raise ValueError(f"du_max must be positive, not {du_max}")
+        raise ValueError(f"du_max must be positive, not {rate}")
     if not tolerance > 0:
         raise ValueError(f"tolerance must be positive, not {tolerance}")
     check_sample_time(sample_time)
     rng = np.random.default_rng(seed)
     inputs: list[Array] = []
     outputs: list[Array] = []
-    model, errors, problem = None, [], None
+    errors: list[float] = []
+    model, problem = None, None
     while len(inputs) < max_samples and not (errors and errors[-1] <= tolerance):
         needed = samples_needed(errors[-1], len(inputs), tolerance) if errors else 0
         length = min(max(stage_samples, needed), max_samples - len(inputs))
