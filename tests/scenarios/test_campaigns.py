@@ -131,6 +131,7 @@ def test_controllers_meet_the_same_plants_and_the_worst_case_reruns(cli, in_proc
         (["--seeds", 10**9], "may have 1 to"),
         (["--controller", "sabotaged:Missing"], "has no 'Missing'"),
         (["--set", "plant.upsets.0.name=wind"], "no run could be made: the plant has no upset"),
+        (["--cluster", "nonsense://x"], "is not an address"),
         (["--worst", "cost"], "no metric is called"),
     ],
 )

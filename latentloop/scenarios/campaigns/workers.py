@@ -1,9 +1,11 @@
 """Runs jobs on local cores or on a Dask cluster, and yields each outcome as it comes."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from itertools import islice
+from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
 
@@ -50,33 +52,49 @@ def on_cores(jobs: Mapping[int, Job], cores: int) -> Outcomes:
 def on_cluster(jobs: Mapping[int, Job], address: str) -> Outcomes:
     """The scheduler gives a lost worker's runs to another."""
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client
+        from distributed.comm import get_address_host_port
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise ValueError("--cluster needs Dask: pip install 'latentloop[cluster]'") from None
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except OSError:
-        raise ConnectionError(f"no Dask scheduler answers at {address}") from None
-    with client:
-        waiting, numbers = iter(jobs), {}
-        finished = as_completed(loop=client.loop)
+        get_address_host_port(address, strict=False)
+    except ValueError:
+        raise ValueError(f"{address!r} is not an address such as tcp://scheduler:8786") from None
+    with silence_logging_cmgr(logging.CRITICAL):  # Dask logs tracebacks for a lost scheduler
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except OSError:
+            raise ConnectionError(f"no Dask scheduler answers at {address}") from None
+        try:
+            with client:
+                yield from _gather(client, jobs)
+        except Exception as error:
+            raise ConnectionError(
+                f"the cluster at {address} failed with {error!r}; the same command resumes"
+            ) from None
 
-        def submit(count: int) -> None:
-            for number in islice(waiting, count):
-                future = client.submit(Variant.run, *jobs[number], pure=False)
-                numbers[future.key] = number
-                finished.add(future)
 
-        submit(MOST_SUBMITTED)
-        for future in finished:
-            try:
-                outcome = future.result()
-            except KilledWorker:
-                outcome = Outcome(problem=_DIED, ran=False)
-            except Exception as error:
-                raise ConnectionError(f"the cluster at {address} failed: {error!r}") from None
-            yield numbers.pop(future.key), outcome
-            submit(1)
+def _gather(client: Any, jobs: Mapping[int, Job]) -> Outcomes:
+    from distributed import KilledWorker, as_completed
+
+    waiting, numbers = iter(jobs), {}
+    finished = as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for number in islice(waiting, count):
+            future = client.submit(Variant.run, *jobs[number], pure=False)
+            numbers[future.key] = number
+            finished.add(future)
+
+    submit(MOST_SUBMITTED)
+    for future in finished:
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            outcome = Outcome(problem=_DIED, ran=False)
+        yield numbers.pop(future.key), outcome
+        submit(1)
 
 
 def _worker() -> ProcessPoolExecutor:
