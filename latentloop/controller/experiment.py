@@ -36,6 +36,8 @@ class Experiment:
     samples: int = 0
     batches: int = 0
     spread: float = 1.0
+    overdue: bool = False
+    directions: tuple[Array, Array] | None = None
 
     def start(self, settings: ExperimentSettings, actuators: Actuators, learns: bool) -> None:
         if settings.samples and actuators.names:
@@ -79,14 +81,16 @@ class Experiment:
         if self.phase != "learn":
             return
         self.batches += 1
+        self.overdue = self.batches >= settings.learn_batches
         if self.batches >= settings.learn_batches * (1 if has_classes else _LONGEST_LEARNING):
             self.phase, self.commissioned = "done", True
         else:
-            self._next_level(actuators, model)
+            self._next_level(actuators)
 
     def graded(self, grade: Lab) -> None:
         if self.phase == "learn":
-            spread = self.spread * (_WIDENING if grade.good else _NARROWING)
+            # Past its usual length, learning lacks failures of some limit, so it only widens.
+            spread = self.spread * (_WIDENING if grade.good or self.overdue else _NARROWING)
             self.spread = min(max(spread, NARROWEST_SPREAD), WIDEST_SPREAD)
 
     def probe(
@@ -128,17 +132,19 @@ class Experiment:
         learns: bool,
     ) -> None:
         if learns and settings.learn_batches and actuators.names:
-            self.phase = "learn"
-            self._next_level(actuators, model)
+            self.phase, self.directions = "learn", _directions(actuators, model)
+            self._next_level(actuators)
         else:
             self.phase, self.commissioned = "done", True
 
-    def _next_level(self, actuators: Actuators, model: DynamicModel | None) -> None:
-        random = np.random.default_rng([self.seed, self.batches])
+    def _next_level(self, actuators: Actuators) -> None:
+        random = np.random.default_rng([self.seed, self.batches // 4, self.batches % 2])
         # Moves are longer where the plant answers weakly, so that the batches fill a ball.
-        directions, strengths = _directions(actuators, model)
+        directions, strengths = self.directions or _directions(actuators, None)
         lengths = np.minimum(self.spread / np.sqrt(strengths), WIDEST_SPREAD)
-        move = directions @ (lengths * random.uniform(-1, 1, len(lengths)))
+        # Each comes again reversed two batches later, so that opposite limits are tried alike.
+        sign = 1 if self.batches % 4 < 2 else -1
+        move = sign * directions @ (lengths * random.uniform(-1, 1, len(lengths)))
         self.plan = (actuators.nominal + actuators.excitation * move)[None]
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array
 
+_ONE = np.ones(1)
+
 
 @dataclass
 class ModelRun:
@@ -25,18 +27,20 @@ class ModelRun:
             return cls(model, np.zeros(len(a)))
         return cls(model, np.linalg.solve(np.eye(len(a)) - a, b @ (u - model.u0)))
 
-    def step(self, u: Array) -> Array:
-        """Hold `u` for one sample and return the outputs at its end."""
-        matrix, offset = self._affine
-        result = matrix.dot(np.concatenate((self.state, u))) + offset
-        self.state = result[: len(self.state)]
-        return result[len(self.state) :]
+    def step(self, *u: Array) -> Array:
+        """Hold `u`, whole or in pieces, for one sample and return the outputs at its end."""
+        order, result = len(self.state), self._affine.dot(np.concatenate((self.state, *u, _ONE)))
+        self.state = result[:order]
+        return result[order:]
 
     def follow(self, inputs: Array) -> Array:
         return np.array([self.step(u) for u in inputs])
 
     @cached_property
-    def _affine(self) -> tuple[Array, Array]:
+    def _affine(self) -> Array:
+        """From the state, the inputs and a one, to the next state and its outputs."""
         a, b, c = self.model.state_space
-        transition, shift = np.hstack([a, b]), -b @ self.model.u0
-        return np.vstack([transition, c @ transition]), np.r_[shift, c @ shift + self.model.y0]
+        transition = np.column_stack([a, b, -b @ self.model.u0])
+        outputs = c @ transition
+        outputs[:, -1] += self.model.y0
+        return np.vstack([transition, outputs])

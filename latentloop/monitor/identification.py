@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 
 import numpy as np
 
@@ -50,10 +51,11 @@ class Identification:
             self._consider(tick, model)
         if self.run is None:
             return None
-        known = np.isfinite(tick.u.sum())
+        known = isfinite(sum(tick.u.tolist()))
         u = tick.u if known else held_inputs(tick.recent(100)[0], self.run.model.u0)[-1]
         expected = self.run.step(u)
-        watching = settings.renew and not self.mismatched
+        # No probe can follow while the classes are learnt, by moves wider than the model's own.
+        watching = settings.renew and not self.mismatched and tick.phase != "learn"
         if watching and self.watch is not None and self.watch.update(tick.y, expected):
             self.mismatched, self.experiment_rows = True, 0
             tick.event(

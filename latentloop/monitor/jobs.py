@@ -1,11 +1,17 @@
 """Slow fits are jobs that the monitor hands to whoever runs it."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from threading import Semaphore, Thread
+from functools import cache
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
+_Job = tuple[Callable[[], Any], Future[Any]]
+
+LONGEST_REST_SECONDS = 0.1
 
 
 class Jobs(Protocol):
@@ -27,23 +33,32 @@ class InlineJobs:
 class BackgroundJobs:
     """For paced runs: the stream is answered while a fit runs, and a result applies when ready."""
 
-    # A fleet's fits take turns, so that they leave time for the stream.
-    _turn = Semaphore(1)
-
     def __init__(self) -> None:
         self._running: dict[str, Future[Any]] = {}
 
     def poll(self, name: str, prepare: Callable[[], Callable[[], T]]) -> T | None:
         if name not in self._running:
-            work, future = prepare(), Future[T]()
-            self._running[name] = future
-            # An executor would make Ctrl-C wait for the fit; a daemon thread does not.
-            Thread(target=self._work, args=(work, future), daemon=True).start()
+            work = prepare()
+            self._running[name] = future = Future[T]()
+            _waiting_jobs().put((work, future))
         return self._running.pop(name).result() if self._running[name].done() else None
 
-    def _work(self, work: Callable[[], T], future: Future[T]) -> None:
-        with self._turn:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
+
+@cache
+def _waiting_jobs() -> SimpleQueue[_Job]:
+    """All units' jobs take turns on one thread. An executor would make Ctrl-C wait for them."""
+    jobs: SimpleQueue[_Job] = SimpleQueue()
+    Thread(target=_work_through, args=(jobs,), daemon=True).start()
+    return jobs
+
+
+def _work_through(jobs: SimpleQueue[_Job]) -> None:
+    while True:
+        work, future = jobs.get()
+        start = time.monotonic()
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+        # A fit holds the interpreter's lock, so the stream gets a turn before the next one.
+        time.sleep(min(2 * (time.monotonic() - start), LONGEST_REST_SECONDS))
