@@ -16,6 +16,7 @@ from latentloop.views.page import Section, write_report
 MOST_MAPPED = 300
 MOST_CORRECTIONS = 12
 MOST_LIMITS = 6
+VISIBLE_ROWS = 14
 
 Parts = list[str | pd.DataFrame | go.Figure]
 
@@ -24,16 +25,17 @@ def write_run_report(result: Result, path: Path) -> None:
     scenario, unit = result.scenario, result.unit
     parts = {"Expectations": _expectations(result)}
     if len(samples := result.samples):
-        start = _commissioned(result)
+        after = samples.index >= _commissioned(result)
+        running, experiment = samples[after], samples[~after]
         parts |= {
             "Corrected against uncorrected": _comparison(result),
-            "What happened": [*filter(None, [scenario.description]), timeline(result)],
-            "Trends": _trends(result, samples[samples.index >= start]),
+            "What happened": [*filter(None, [scenario.description]), *_story(result, running)],
+            "Trends": _trends(result, running),
             "Health": _health(result),
             "Verdicts": _verdicts(result),
             "Latent map": _maps(result),
             "Corrections": _corrections(result),
-            "The experiment": _trends(result, samples[samples.index < start]),
+            "The experiment": _story(result, experiment) + _trends(result, experiment),
             "Identified step responses": _responses(result),
             "All metrics": _metrics(result),
         }
@@ -107,6 +109,13 @@ def _comparison(result: Result) -> Parts:
     return parts
 
 
+def _story(result: Result, samples: pd.DataFrame) -> Parts:
+    if samples.empty or (table := timeline(result, samples.index)).empty:
+        return []
+    note = f"The table has {len(table)} rows, and scrolls. Every event is in events.csv."
+    return [table, note] if len(table) > VISIBLE_ROWS else [table]
+
+
 def _trends(result: Result, samples: pd.DataFrame) -> Parts:
     unit, parts = result.unit, Parts()
     if samples.empty:
@@ -159,7 +168,8 @@ def _maps(result: Result) -> Parts:
     unit, model = result.unit, result.model
     if model is None or not model.classes or result.batches.empty:
         return []
-    recent = result.batches.tail(MOST_MAPPED)
+    recipes = result.batches["recipe"]
+    recent = result.batches[recipes == recipes.iloc[-1]].tail(MOST_MAPPED)
     verdicts = recent["verdict"].where(recent["response"].notna().cummax(), "unjudged")
     rows = recent.reindex(columns=[f"x_{name}" for name in unit.feature_names]).to_numpy(float)
     batches = list(zip(map(str, recent.index), verdicts, rows, strict=True))
@@ -177,7 +187,9 @@ def _maps(result: Result) -> Parts:
 
 def _corrections(result: Result) -> Parts:
     unit = result.unit
-    corrections = [each for each in result.setpoints if each.cause != "schedule"]
+    scored = _scored(result)
+    start = scored["first_step"].iloc[0] if len(scored) else 0
+    corrections = [s for s in result.setpoints if s.cause != "schedule" and s.step >= start]
     if not corrections:
         return []
     rows = [
@@ -192,7 +204,7 @@ def _corrections(result: Result) -> Parts:
         }
         for each in corrections[:MOST_CORRECTIONS]
     ]
-    text = f"The first {len(rows)} of {len(corrections):,}. " * (len(rows) < len(corrections))
+    text = f"The first {len(rows)} of the {len(corrections):,} made since scoring began. "
     nominal = ", ".join(f"{tag.name} {tag.nominal:g}" for tag in unit.actuators[: runs.MOST_TRENDS])
     text += f"The nominal settings are {nominal}." if nominal else "They are advice only."
     return [text, pd.DataFrame(rows)]

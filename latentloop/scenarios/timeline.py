@@ -1,12 +1,15 @@
 """A run's story: what was done to the plant, and what the loop did about it."""
 
+from typing import Any
+
 import pandas as pd
 
 from latentloop.scenarios.result import Result
 from latentloop.views.charts.loop import labelled
 
 # Of each kind of entry, so that one that repeats cannot crowd out the others.
-MOST_ALIKE = 6
+MOST_ALIKE = 3
+_KINDS = {"info": "Event", "warning": "△\u00a0Warning", "alarm": "▲\u00a0Alarm"}
 _PHASES = {
     "excite": "Test moves begin, to identify the dynamics.",
     "learn": "Batches are varied on purpose, to learn which are good.",
@@ -36,23 +39,31 @@ def disturbances(result: Result) -> list[tuple[int, str, str]]:
     return sorted((at, word, text) for at, word, text in planned if at is not None and at <= last)
 
 
-def timeline(result: Result) -> pd.DataFrame:
+def timeline(result: Result, steps: pd.Index) -> pd.DataFrame:
+    """What happened at these steps. An alarm and its clearing share a row."""
+    entries: list[list[Any]] = [
+        [step, "Disturbance", text, word] for step, word, text in disturbances(result)
+    ]
+    raised: dict[tuple[str, str], list[Any]] = {}
+    for event in result.events:
+        if event.active:
+            entries.append([event.step, _KINDS[event.level], event.text, event.code])
+            raised[event.code, event.tag] = entries[-1]
+        elif entry := raised.pop((event.code, event.tag), None):
+            entry[2] += f" Cleared at {event.step * result.unit.sample_time:.10g}."
     phases = result.samples["phase"]
     phases = phases[phases.isin(_PHASES)]
     began = phases[phases != phases.shift()]
-    entries: list[tuple[object, str, str, str]] = [
-        (step, "Disturbance", text, word) for step, word, text in disturbances(result)
-    ]
-    for event in result.events:
-        kind = {"info": "Event", "warning": "△\u00a0Warning", "alarm": "▲\u00a0Alarm"}[event.level]
-        entries.append((event.step, kind if event.active else "Cleared", event.text, event.code))
-    entries += [(step, "Phase", _PHASES[phase], phase) for step, phase in began.items()]
+    entries += [[step, "Phase", _PHASES[phase], phase] for step, phase in began.items()]
     table = pd.DataFrame(entries, columns=["step", "Kind", "What", "code"])
-    table = table.sort_values("step", kind="stable")
+    table = table[table["step"].between(steps[0], steps[-1])].sort_values("step", kind="stable")
     alike = table.groupby(["Kind", "code"])
-    place, left_out = alike.cumcount() + 1, alike["step"].transform("size") - MOST_ALIKE
-    cut = (place == MOST_ALIKE) & (left_out > 0)
-    table.loc[cut, "What"] += left_out[cut].map(" ({:,} more like it follow.)".format).astype(str)
-    time = pd.Index(table["step"] * result.unit.sample_time)
-    shown = table[["Kind", "What"]].set_axis(time.rename(labelled("Time", result.unit.time_unit)))
-    return shown[(place <= MOST_ALIKE).to_numpy()]
+    table = table.assign(left_out=alike["step"].transform("size") - MOST_ALIKE)
+    table = table.assign(place=alike.cumcount() + 1).query(f"place <= {MOST_ALIKE}")
+    what = [
+        f"{text} {more:,} more like it follow." if place == MOST_ALIKE and more else text
+        for text, place, more in zip(table["What"], table["place"], table["left_out"], strict=True)
+    ]
+    time = table["step"] * result.unit.sample_time
+    heading = labelled("Time", result.unit.time_unit)
+    return pd.DataFrame({heading: time, "Kind": table["Kind"], "What": what})

@@ -21,7 +21,7 @@ def report(tmp_path):
 def test_it_opens_offline_and_leads_with_the_outcome(pellets, report, page):
     result = pellets[0]
     checks = [*result.checks[:-1], replace(result.checks[-1], passed=False)]
-    result = replace(result, checks=checks, events=[Event(code="x", text=MARKUP)])
+    result = replace(result, checks=checks, events=[Event(step=5000, code="x", text=MARKUP)])
     page.context.set_offline(True)
     page.set_viewport_size({"width": 380, "height": 700})
     page.goto(report(result).as_uri())

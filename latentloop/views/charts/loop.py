@@ -125,7 +125,7 @@ def step_responses(unit: Unit, message: Model) -> Plain | None:
     responses = _until_settled(model, sizes, rows)
     shown = slice(None, None, len(responses) // RESPONSE_POINTS + 1)
     time = np.arange(len(responses)) * unit.sample_time
-    grid = {"rows": len(rows), "columns": len(actuators), "xgap": 0.08, "ygap": 0.25}
+    grid = {"rows": len(rows), "columns": len(actuators), "xgap": 0.14, "ygap": 0.25}
     layout: Plain = {"grid": grid, "showlegend": False, "height": 120 + 95 * len(rows)}
     traces, notes = [], []
     for j, actuator in enumerate(actuators):

@@ -162,7 +162,8 @@ TABLES: dict[str, tuple[list[type[Message]], Callable[[UnitRecord], object]]] = 
 def drawings(record: UnitRecord, limit: str) -> dict[str, tuple[object, Drawing]]:
     """For each chart, a key that changes when it does and a way to draw it without the record."""
     model, unit = record.model or Model(), record.unit
-    lots = [lot for lot in _lots(record, 2 * SHOWN_BATCHES) if lot.x is not None]
+    recent = _lots(record, 2 * SHOWN_BATCHES)
+    lots = [lot for lot in recent if lot.x is not None and lot.recipe in ("", model.recipe)]
     if limit not in model.classes:
         flagged = (lot.limit for lot in reversed(lots) if lot.verdict != "good")
         limit = next((name for name in (*flagged, *model.classes) if name in model.classes), "")

@@ -46,6 +46,7 @@ class Lot:
     verdict: str = "unjudged"
     reason: str = ""
     limit: str = ""
+    recipe: str = ""
     probability: float | None = None
     provisional: int = 0
     x: Array | None = None
@@ -175,6 +176,7 @@ class UnitRecord:
         lot.step, lot.name, lot.reason = verdict.step, verdict.name, verdict.reason
         lot.limit, lot.probability = verdict.limit, verdict.probability
         lot.provisional, lot.blame = verdict.provisional, _largest(verdict.contribution)
+        lot.recipe = self.model.recipe if self.model else ""
         lot.x = to_array(verdict.x, self.unit.feature_names)
 
     def _lot(self, batch: int, step: int) -> Lot:
