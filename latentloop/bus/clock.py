@@ -59,7 +59,7 @@ class Clock:
         self._send = bus.attach(self, unit, run, lockstep=speed is None)
 
     def handle(self, message: Message) -> Sequence[Message]:
-        if isinstance(message, Command | Hold):
+        if isinstance(message, (Command, Hold)):
             if self._answered < message.step == self.plant.step:
                 self._answered = message.step
         elif isinstance(message, Operate) and message.action == "pause":

@@ -1,7 +1,7 @@
 """Between messages' tags and the services' arrays, in which a missing value is NaN."""
 
 from collections.abc import Sequence
-from math import isfinite
+from math import isfinite, nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +15,15 @@ LARGEST_READING = 1e100
 
 
 def to_array(tags: Tags, names: Sequence[str]) -> Floats:
-    values = [tags.get(name) for name in names]
-    return np.array(
-        [np.nan if value is None or abs(value) > LARGEST_READING else value for value in values]
-    )
+    values = map(tags.get, names)
+    return np.array([nan if v is None or abs(v) > LARGEST_READING else v for v in values])
 
 
 def to_tags(names: Sequence[str], values: Floats) -> Tags:
-    pairs = zip(names, values.tolist(), strict=True)
-    return {name: value if isfinite(value) else None for name, value in pairs}
+    numbers = values.tolist()
+    if not isfinite(sum(numbers)):
+        numbers = [value if isfinite(value) else None for value in numbers]
+    return dict(zip(names, numbers, strict=True))
 
 
 def constraint_rows(unit: Unit) -> tuple[Floats, Floats, Floats]:
