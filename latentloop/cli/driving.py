@@ -72,7 +72,7 @@ def print_summary(result: Result) -> None:
 
 def print_frame(frame: pd.DataFrame) -> None:
     """A table of text."""
-    table = Table(*(Column(name, overflow="fold") for name in frame), box=None, pad_edge=False)
+    table = Table(*(Column(str(name), overflow="fold") for name in frame), box=None, pad_edge=False)
     for row in frame.itertuples(index=False):
         table.add_row(*row)
     _standard_output().print(table)

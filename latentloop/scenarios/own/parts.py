@@ -102,7 +102,7 @@ def place(error: BaseException | None) -> str:
     ours = Path(__file__).parents[2]
     for frame in reversed(traceback.extract_tb(error.__traceback__ if error else None)):
         file = Path(frame.filename)
-        library = any(map(file.is_relative_to, (ours, sys.prefix, sys.base_prefix)))
+        library = any(file.is_relative_to(top) for top in (str(ours), sys.prefix, sys.base_prefix))
         if file.suffix == ".py" and not library:
             return f" ({file.name}, line {frame.lineno})"
     return ""
