@@ -7,6 +7,7 @@ such batch, so moves on their way are not made twice, and it ends by itself when
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -140,8 +141,7 @@ class Correction:
         x_free, y_free = np.split(self.forecast.value, [len(unit.features)])
         if not np.isfinite(x_free).all():
             return None
-        present = np.zeros(len(actuators.names)) if self.move is None else self.move
-        present = np.where(actuators.stuck, actuators.low - actuators.nominal, present)
+        present = self.inputs(actuators) - actuators.nominal
         found, move = self._solve(verdict, x_free, present, known, actuators, settings)
         if negligible(move, actuators):
             self.calm += 1
@@ -166,6 +166,11 @@ class Correction:
             change=to_tags(unit.feature_names, found.x - to_array(verdict.x, unit.feature_names)),
         )
 
+    def inputs(self, actuators: Actuators) -> Array:
+        """Where the inputs are meant to be, or are stuck."""
+        planned = actuators.nominal if self.move is None else actuators.nominal + self.move
+        return np.where(actuators.stuck, actuators.low, planned)
+
     def aim(self, setpoint: Array, steady: Array, gain: Array, moved: Array) -> Array:
         """The setpoint, less the part of an unforeseen error that would take large moves to mend.
 
@@ -182,6 +187,22 @@ class Correction:
         self.move, self.calm = None, 0
         return Setpoint(cause="relax", reason=reason, u=to_tags(actuators.names, actuators.nominal))
 
+    def freedom(
+        self, known: Knowledge, actuators: Actuators, directions: Array, start: Array
+    ) -> dict[str, Any]:
+        """What a repair may do with the inputs, from the move `start` on, within the frontier."""
+        given = _freedom(actuators, actuators.nominal + start, directions)
+        x_free = self.forecast.value[: len(directions)]
+        rows, ends = self._frontier(known).limits(known.classes, x_free, known.feature_gain)
+        for row, end in zip(rows, ends - rows @ start, strict=True):
+            given["constraints"].append(Constraint(row, upper=end, name="the frontier"))
+        return given
+
+    def _frontier(self, known: Knowledge) -> Frontier:
+        if self.frontier is None or self.frontier.recipe != known.recipe:
+            self.frontier = Frontier.around(known.classes, known.recipe)
+        return self.frontier
+
     def _solve(
         self,
         verdict: Verdict,
@@ -193,17 +214,9 @@ class Correction:
     ) -> tuple[Repair, Array]:
         """A repair or, where none can be trusted, a step from here; and its move from nominal."""
         models, directions = known.classes, known.feature_gain
-        if self.frontier is None or self.frontier.recipe != known.recipe:
-            self.frontier = Frontier.around(models, known.recipe)
-        self.frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
-        rows, ends = self.frontier.limits(models, x_free, directions)
-
-        def freedom(start: Array) -> dict[str, Any]:
-            given = freedom_of(actuators, actuators.nominal + start, directions)
-            for row, end in zip(rows, ends - rows @ start, strict=True):
-                given["constraints"].append(Constraint(row, upper=end, name="the frontier"))
-            return given
-
+        frontier = self._frontier(known)
+        frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
+        freedom = partial(self.freedom, known, actuators, directions)
         surprise = max(self.forecast.spread(m.coefficients) / m.response_sd for m in models)
         margin = max(MARGIN, settings.margin * surprise) + self.caution
         margin = min(margin, widest_margin(models, x_free))
@@ -215,7 +228,8 @@ class Correction:
             longest = BOUNDED_STEP * actuators.excitation
             found = step_back(models, x, margin=margin, max_step=longest, **freedom(start))
         move = start + found.move
-        self.frontier.pressed = bool((rows @ move >= 0.9 * ends).any() and move.any())
+        rows, ends = frontier.limits(models, x_free, directions)
+        frontier.pressed = bool((rows @ move >= 0.9 * ends).any() and move.any())
         return found, move
 
 
@@ -245,7 +259,7 @@ def _worth_mending(known: Knowledge, actuators: Actuators) -> Array:
     return reach @ np.linalg.solve(effect.T @ effect + damping, effect.T @ in_sds)
 
 
-def freedom_of(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:
+def _freedom(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:
     return {
         "directions": directions,
         "lower": actuators.low - start,

@@ -6,14 +6,16 @@ class models then give the least such move that makes the batch good.
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.correction import freedom_of, negligible, widest_margin
+from latentloop.controller.correction import Correction, negligible, widest_margin
 from latentloop.controller.knowledge import Knowledge
+from latentloop.models.classes.model import ClassModel
 from latentloop.models.classes.repair import Repair, repair, step_back
 from latentloop.models.plain import Array
 
@@ -41,14 +43,13 @@ class MidCourse:
         self,
         health: Health,
         u: Array,
-        planned: Array,
         unit: Unit,
         known: Knowledge,
         actuators: Actuators,
-        caution: float,
+        between: Correction,
     ) -> Setpoint | None:
-        """Set or drop `goal`. The plant is at `u`, and would otherwise go to `planned`."""
-        if self.began_after is None or known.dynamics is None:
+        """Set or drop `goal`. The plant is at `u`, and would otherwise follow `between`."""
+        if self.began_after is None or known.dynamics is None or between.forecast_batch < 0:
             return None
         done, length = health.step - self.began_after, unit.batch_samples
         if health.forecast is None:
@@ -63,13 +64,15 @@ class MidCourse:
         if (reach := self._reach(known, length, actuators)) is None:
             return None
         directions = known.feature_map @ reach[length - done]
+        planned = between.inputs(actuators)
         x = expected + directions @ (planned - u)
         margin = min((m.response(x) - m.threshold) / m.response_sd for m in known.classes)
-        aim = min(AIM_FOR + caution, widest_margin(known.classes, x))
+        aim = min(AIM_FOR + between.caution, widest_margin(known.classes, x))
         if not margin < aim * (ACT_BELOW if self.goal is None else 1):
             self.goal = None
             return None
-        found = _mend(x, directions, planned, known, actuators, aim)
+        freedom = between.freedom(known, actuators, directions, planned - actuators.nominal)
+        found = _mend(known.classes, x, aim, LONGEST_MOVE * actuators.excitation, freedom)
         goal = planned + found.move
         if negligible(goal - (planned if self.goal is None else self.goal), actuators):
             return None
@@ -110,10 +113,9 @@ class MidCourse:
 
 
 def _mend(
-    x: Array, directions: Array, start: Array, known: Knowledge, actuators: Actuators, margin: float
+    models: list[ClassModel], x: Array, margin: float, longest: Array, freedom: dict[str, Any]
 ) -> Repair:
-    freedom, longest = freedom_of(actuators, start, directions), LONGEST_MOVE * actuators.excitation
-    found = repair(known.classes, x, margin=margin, **freedom)
+    found = repair(models, x, margin=margin, **freedom)
     if found.feasible and (np.abs(found.move) <= longest).all():
         return found
-    return step_back(known.classes, x, margin=margin, max_step=longest, **freedom)
+    return step_back(models, x, margin=margin, max_step=longest, **freedom)

@@ -221,19 +221,17 @@ class Controller:
         course, correction, actuators = state.mid_course, state.correction, self._actuators
         if course.goal is None and health.forecast is None:
             return
-        active, planned = course.goal is not None, actuators.nominal
-        planned = planned if correction.move is None else planned + correction.move
-        planned = np.where(actuators.stuck, state.u, planned)
+        active = course.goal is not None
         if not (state.correcting and state.experiment.phase == "done" and self._may_correct(state)):
             course.goal = None
         elif setpoint := course.respond(
-            health, state.u, planned, state.unit, state.known, actuators, correction.caution
+            health, state.u, state.unit, state.known, actuators, correction
         ):
             self._out.append(setpoint)
         if active and course.goal is None:
             y = {k: v for k, v in to_tags(self._outputs, state.target).items() if v is not None}
-            reason, u = "the mid-course correction is over", to_tags(actuators.names, planned)
-            self._out.append(Setpoint(cause="relax", reason=reason, y=y, u=u))
+            u = to_tags(actuators.names, correction.inputs(actuators))
+            self._out.append(Setpoint(cause="relax", reason="the batch needs no mending", y=y, u=u))
 
     def _follow_schedule(self, state: ControllerState) -> None:
         while state.scheduled < len(self._schedule):

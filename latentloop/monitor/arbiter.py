@@ -4,6 +4,7 @@ The lab's results are regressed on the features of sound batches. For a batch ma
 shift, that gives one prediction if the sensor is right and another if the other sensors are.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +17,8 @@ KEPT_BATCHES = 200
 SPARE_BATCHES = 10
 # In log odds: what settles the question, and the most that one batch may add. It takes two.
 SETTLED, MOST_PER_BATCH = 4.0, 3.0
+# Taken off each batch's evidence, or the regression's own small bias would add up to a verdict.
+DISCOUNT = 1.0
 _FITS_SDS = 4.0
 _TAIL = 4  # Student's degrees of freedom, since the regression is linear and the plant is not
 
@@ -50,7 +53,8 @@ class Arbiter:
         for sensor in case.changes.keys() & self.odds.keys():
             change = case.changes[sensor]
             found = sum(self._evidence(*result, case.x, *change) for result in results.items())
-            total = self.odds[sensor] + float(np.clip(found, -MOST_PER_BATCH, MOST_PER_BATCH))
+            weight = min(max(abs(found) - DISCOUNT, 0), MOST_PER_BATCH)
+            total = self.odds[sensor] + math.copysign(weight, found)
             self.odds[sensor] = max(total, -2 * SETTLED)
         for name, value in results.items() if case.sound else ():
             if name in self.results or len(self.results) < KEPT_BATCHES:

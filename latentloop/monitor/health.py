@@ -46,6 +46,7 @@ class HealthWatch:
     alarm: Debouncer | None = None
     suspect: str = ""
     dynamics_revision: int = 0
+    screened_revision: int = 0
     commissioning: bool = False
     # In rows of the history: where normal operation began, and when to learn it.
     normal_from: int = 0
@@ -60,7 +61,8 @@ class HealthWatch:
         self.valves.update(tick)
         # Until their effect is known, inputs may rightly take a measurement anywhere.
         level = expected if expected is not None or len(tick.u) else 0.0
-        estimates = self.trust.update(tick, level if self.stream else None, not self.commissioning)
+        level = level if self.screened_revision == dynamics.revision else None
+        estimates = self.trust.update(tick, level, bool(self.stream) and not self.commissioning)
         health, names = Health(), tick.unit.measurement_names
         if estimates:
             tick.replace(estimates)
@@ -122,8 +124,8 @@ class HealthWatch:
 
         def prepare() -> Callable[[], tuple[FaultModel, Agreement]]:
             rows, model = tick.recent(), dynamics.run and dynamics.run.model
-            count = now - self.normal_from
-            return lambda: _fit(*rows, count, model, settings.false_alarm_rate)
+            count, old = now - self.normal_from, self.trust.screen and self.trust.screen.model
+            return lambda: _fit(*rows, count, model, old, settings.false_alarm_rate)
 
         try:
             fitted = tick.jobs.poll(f"health {dynamics.revision} {self.normal_from}", prepare)
@@ -133,17 +135,28 @@ class HealthWatch:
             return
         if fitted:
             self.stream, self.due = FaultStream(fitted[0]), None
+            self.screened_revision = dynamics.revision
             self.trust.use(SensorScreen.start(fitted[1]))
 
 
 def _fit(
-    inputs: Array, outputs: Array, count: int, dynamics: DynamicModel | None, rate: float
+    inputs: Array,
+    outputs: Array,
+    count: int,
+    dynamics: DynamicModel | None,
+    old: Agreement | None,
+    rate: float,
 ) -> tuple[FaultModel, Agreement]:
     """Learn from the last `count` rows. Those before them only bring the dynamics up to speed."""
     outputs, moves, expected = outputs[-count:], inputs[-count:] if inputs.size else None, None
     if dynamics is not None:
         inputs = held_inputs(inputs, dynamics.u0)
         moves, expected = None, ModelRun.at_rest(dynamics, inputs[0]).follow(inputs)[-count:]
+    if old is not None and (lost := np.isnan(outputs).mean(axis=0) > 0.5).any():
+        # A sensor that was out keeps its old mean and spread, so that the others can be learnt.
+        usual = old.mean if expected is None else old.mean + expected
+        stand_ins = usual + old.scale * np.random.default_rng(0).standard_normal(outputs.shape)
+        outputs = np.where(lost & np.isnan(outputs), stand_ins, outputs)
     model = fit_fault_model(outputs, rate, moves, expected)
     # The screen finds the sensors that stop, and keeps them from the fault model.
     agreement = fit_agreement(outputs, expected, model.stale_limits)

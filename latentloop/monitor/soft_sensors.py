@@ -62,6 +62,7 @@ class SoftSensor:
     examples: History = field(default_factory=lambda: History(KEPT_BATCHES))
     examples_at_fit: int = 0
     fitting: bool = False
+    warned: bool = False
 
     def update(
         self, tick: Tick, settings: SoftSensorSettings, modelled: Array | None, health: Health
@@ -74,7 +75,7 @@ class SoftSensor:
         for batch in tick.batches:
             self._remember(batch.batch, batch.first_step, batch.step)
         for grade in tick.grades:
-            self._learn_from(grade, settings)
+            self._learn_from(grade, tick, settings)
         if self.fitting:
             self._fit(tick, settings)
 
@@ -92,8 +93,12 @@ class SoftSensor:
         if len(self.batches) > KEPT_BATCHES:
             del self.batches[next(iter(self.batches))]
 
-    def _learn_from(self, grade: Lab, settings: SoftSensorSettings) -> None:
+    def _learn_from(self, grade: Lab, tick: Tick, settings: SoftSensorSettings) -> None:
         value = grade.value.get(settings.target)
+        if settings.target not in grade.value and not (self.examples.count or self.warned):
+            self.warned, known = True, ", ".join(grade.value) or "none"
+            text = f"The lab gave no value for {settings.target}; it gave {known}."
+            tick.event("soft_sensor_failed", text, "warning", tag=settings.target)
         if value is None or grade.batch not in self.batches:
             return
         first, last, terms = self.batches.pop(grade.batch)

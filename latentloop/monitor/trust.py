@@ -44,6 +44,8 @@ class Trust:
             for sensor in old.doubts:
                 screen.level[sensor] = old.level[sensor] * old.model.scale[sensor]
                 screen.level[sensor] /= screen.model.scale[sensor]
+            # The gaps that a distrusted sensor left in the history are not its normal ones.
+            for sensor in self.spoilt:
                 screen.model.stale_limits[sensor] = old.model.stale_limits[sensor]
         self.screen = screen
 

@@ -14,8 +14,11 @@ Symptom = Literal["missing", "frozen", "spiking", "shifted"]
 # In rows: to believe a shift, to trust a sensor again, and for an upset to reach every sensor.
 _CONFIRM, _RECOVER, _SPREAD = 4, 10, 100
 _SPIKES, _SPIKE_MEMORY = 3, 100
-# A shift is one sensor's while all the others together show less than this share of it.
-_MINOR = 0.15
+# A shift is one sensor's while all the others together show less than the first share of it,
+# and it is put down to the process after all if they soon show the second.
+_MINOR, _MAJOR = 0.15, 0.4
+# A sensor that may rest for longer than this is coarse or slow.
+_COARSE_ROWS = 9
 _MODEL_ERROR = 0.2
 _WILDEST = 1e6
 
@@ -76,7 +79,7 @@ class SensorScreen:
         if self.irregular or not ordinary:
             self._find_stops(reading, change)
             jump = self._find_spikes(jump, checkable)
-            self.irregular = bool(self.doubts) or not ordinary
+            self.irregular = bool(self.doubts or self.jump_rows.any()) or not ordinary
         else:
             self.last, self.jitter = reading, change
         self.level = self.level + SMOOTHING * jump
@@ -121,16 +124,26 @@ class SensorScreen:
         self.stale_rows = (self.stale_rows + 1) * stopped
         stale = (self.stale_rows > model.stale_limits) & (model.stale_limits > 0)
         for sensor in np.flatnonzero(stale).tolist():
-            self.doubts[sensor] = Doubt("missing" if missing[sensor] else "frozen", self.row)
+            if missing[sensor] or sensor in self.doubts or self._should_move(sensor):
+                self.doubts[sensor] = Doubt("missing" if missing[sensor] else "frozen", self.row)
         for sensor, doubt in list(self.doubts.items()):
             if doubt.symptom in ("missing", "frozen"):
                 if stale[sensor]:
                     self.level[sensor] = self._inferred(model.split(self.distrusted))[sensor]
                 self._recover(sensor, not stale[sensor], _RECOVER)
 
+    def _should_move(self, sensor: int) -> bool:
+        """A coarse sensor stands still while the plant does, so the others must say otherwise."""
+        if self.model.stale_limits[sensor] <= _COARSE_ROWS:
+            return True
+        split = self.model.split(tuple(sorted({*self.doubts, sensor})))
+        step = self.jitter[sensor] / self.model.scale[sensor]
+        return bool(abs(self._shifts(split)[sensor]) > step + 3 * split.own_sd[sensor])
+
     def _find_spikes(self, jump: Array, checkable: bool) -> Array:
         """Returns the jumps that the levels should follow: none that may yet prove a spike."""
-        wild = np.abs(jump) > self._jump_limits
+        # A jump must fall well back to be over, or a step near the limit would pass for spikes.
+        wild = np.abs(jump) > self._jump_limits * np.where(self.jump_rows, 0.5, 1)
         for sensor in np.flatnonzero((self.jump_rows == 1) & ~wild).tolist():
             times = self.spikes[sensor] = [*self.spikes.get(sensor, []), self.row][-_SPIKES:]
             if len(times) == _SPIKES and self.row - times[0] <= _SPIKE_MEMORY:
@@ -190,7 +203,7 @@ class SensorScreen:
             if doubt.symptom != "shifted":
                 continue
             young = not doubt.proven and self.row - doubt.since < _SPREAD
-            if young and rest > max(split.most_rest, _MINOR * shifts[sensor] ** 2):
+            if young and rest > max(split.most_rest, _MAJOR * shifts[sensor] ** 2):
                 del self.doubts[sensor]
                 self.upset_at = self.row
             else:
