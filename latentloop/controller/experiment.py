@@ -10,7 +10,12 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response
-from latentloop.models.experiment.design import good_enough, next_stage
+from latentloop.models.experiment.design import (
+    control_error,
+    good_enough,
+    next_stage,
+    samples_needed,
+)
 from latentloop.models.experiment.signals import prbs
 from latentloop.models.plain import Array
 
@@ -115,7 +120,9 @@ class Experiment:
     def _next_stage(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel | None
     ) -> None:
-        length = min(settings.stage_samples, settings.samples - self.samples)
+        error = 0.0 if model is None else control_error(model, actuators.equalities)
+        length = max(settings.stage_samples, samples_needed(error, self.samples))
+        length = min(length, settings.samples - self.samples)
         room = np.minimum(actuators.high - actuators.nominal, actuators.nominal - actuators.low)
         amplitude = np.where(room > 0, np.minimum(actuators.excitation, room), actuators.excitation)
         seed, equalities = self._next_seed(), actuators.equalities

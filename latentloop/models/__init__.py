@@ -20,6 +20,7 @@ _MODULES = {
     "cross_validate": "pls.validation",
     "identify": "dynamics.identification",
     "prbs": "experiment.signals",
+    "run_experiment": "experiment.run",
 }
 __all__ = list(_MODULES)
 

@@ -171,7 +171,8 @@ class MPC:
         if not bounds.free.size:
             return limits.clip(start, u)
         aimed = np.isfinite(setpoint)
-        known = np.concatenate([self._state.estimate, start, np.where(aimed, setpoint, 0)])
+        aims = setpoint if all(aimed.tolist()) else np.where(aimed, setpoint, 0)
+        known = np.concatenate((self._state.estimate, start, aims))
         try:
             goal = start + self._programme(aimed).move(known)
         except UnsolvedError as error:
@@ -212,7 +213,8 @@ class MPC:
         y = _signal("y", y, self._response.n_outputs)
         if applied is not None:
             applied = _signal("applied", applied, self._response.n_inputs)
-            self._state.u = np.where(np.isfinite(applied), applied, self._state.u)
+            if applied.tolist() != self._state.u.tolist():
+                self._state.u = np.where(np.isfinite(applied), applied, self._state.u)
         self._observer.update(self._state, y)
 
 

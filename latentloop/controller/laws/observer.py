@@ -89,12 +89,12 @@ class Observer:
     def update(self, state: MPCState, y: Array) -> None:
         """Advance one sample under `state.u` and take in the readings that are finite."""
         inputs = state.inputs
-        estimate = self._transition @ state.estimate + self._move @ (state.u - inputs[-1])
+        estimate = self._transition.dot(state.estimate) + self._move.dot(state.u - inputs[-1])
         inputs[:-1] = inputs[1:]
         inputs[-1] = state.u
 
         # Plain floats, because numpy's overhead would be most of the work at this size.
-        errors = (y - self._output @ estimate).tolist()
+        errors = (y - self._output.dot(estimate)).tolist()
         records, creeps, jumps = state.errors.tolist(), [], []
         for error, record, (slowest, reach) in zip(errors, records, self._settings, strict=True):
             creep = jump = 0.0

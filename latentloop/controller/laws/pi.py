@@ -79,7 +79,7 @@ class PI:
     ) -> None:
         """Replace all three limits."""
         self._limits = InputLimits.checked(len(self.gains), u_min, u_max, du_max)
-        settings = self.pairing, self.gains.tolist(), self._resets.tolist()
+        settings = range(len(self.gains)), self.pairing, self.gains.tolist(), self._resets.tolist()
         self._loops = list(zip(*settings, *self._limits.as_floats, strict=True))
 
     def step(self, y: ArrayLike, setpoint: ArrayLike) -> Array:
@@ -89,11 +89,12 @@ class PI:
             raise ValueError(f"y must hold {self._n_outputs} outputs, not {len(errors)}")
         # Plain floats, because numpy's overhead would be most of the work at this size.
         inputs, integrals = self._u, self._integrals
-        for loop, (output, gain, reset, low, high, rate) in enumerate(self._loops):
+        for loop, output, gain, reset, low, high, rate in self._loops:
             push, previous = gain * errors[output], inputs[loop]
             live = isfinite(push)
             wanted = integrals[loop] + push * (1 + reset) if live else previous
-            u = clip_one(wanted, previous, low, high, rate)
+            allowed = low <= wanted <= high and -rate <= wanted - previous <= rate
+            u = wanted if allowed else clip_one(wanted, previous, low, high, rate)
             if live:
                 # Back-calculation: at a limit the integral settles on the input really applied.
                 integrals[loop] += push * reset + (u - wanted) * reset / (1 + reset)

@@ -71,14 +71,18 @@ class Bounds:
         return cls(free * u_scale[:, None], rows, low, high, limits.rate, y_low, y_high)
 
     def allow(self, u: Array) -> bool:
-        levels = zip(self.low.tolist(), (self.rows @ u).tolist(), self.high.tolist(), strict=True)
-        return all(low - 1e-10 <= level <= high + 1e-10 for low, level, high in levels)
+        levels = self.rows.dot(u).tolist()
+        return all(map(_within, self.low.tolist(), levels, self.high.tolist()))
 
     @property
     def shape(self) -> bytes:
         """Bounds of one shape differ in their numbers alone, and share a programme."""
         ends = [self.low, self.high, self.rate, self.y_low, self.y_high]
         return self.free.tobytes() + self.rows.tobytes() + np.isfinite(np.hstack(ends)).tobytes()
+
+
+def _within(low: float, level: float, high: float) -> bool:
+    return low - 1e-10 <= level <= high + 1e-10
 
 
 class Programme:
@@ -152,7 +156,7 @@ class Programme:
     def move(self, known: Array) -> Array:
         """The best next move of the inputs."""
         split, n_rows, n_free = self._n_target, self._n_rows, self._free.shape[1]
-        answer = self._unlimited @ known
+        answer = self._unlimited.dot(known)
         tests = answer[:n_rows]
         if np.count_nonzero((self._low <= tests) & (tests <= self._high)) == n_rows:
             return answer[n_rows:]
