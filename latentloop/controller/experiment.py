@@ -101,7 +101,7 @@ class Experiment:
     def probe(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel
     ) -> None:
-        """Dither each direction just enough to stand out of the noise, so the product stays near."""
+        """Dither each direction just enough to stand out of the sensors' noise."""
         if self.phase != "done" or not settings.probe_samples or model.noise_sd is None:
             return
         directions, _ = _directions(actuators, model)
