@@ -1,12 +1,12 @@
 """Guards in the loop
 
 Faults: the column, the pellet line and the wine blend are commissioned as in their bundled
-scenarios, on three seeds. Each sensor in turn then gets one fault, of each kind in rotation, for 400
-samples, with the controller running. A bias is three standard deviations of that measurement in
+scenarios, on three seeds. Each sensor in turn then gets one fault, of each kind in rotation, for
+400 samples, with the controller running. A bias is three standard deviations of that measurement in
 normal running, a drift reaches five by the end, and a spike is ten. The sensor counts as named when
 it is the monitor's `suspect` more often than any other. A fault has driven the plant if any command
-broke an actuator's range or rate, or if more batches were truly off spec than with neither the fault
-nor any correction. Quiet running is 1,500 samples of changing lots and their corrections.
+broke an actuator's range or rate, or if more batches were truly off spec than with neither the
+fault nor any correction. Quiet running is 1,500 samples of changing lots and their corrections.
 
 Mid-course correction: `mid-batch` on 20 seeds, against the same scenario with `mid_course` off.
 """
