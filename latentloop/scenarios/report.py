@@ -80,7 +80,7 @@ def _moments(result: Result) -> dict[float, str]:
 def _commissioned(result: Result) -> int:
     """Where the experiment ends. It swings the plant so widely that it gets charts of its own."""
     running = ~result.samples["phase"].isin(["excite", "identify", "learn"])
-    return running.index[running.argmax()] if running.any() else running.index[-1] + 1
+    return running.index[int(running.argmax())] if running.any() else running.index[-1] + 1
 
 
 def _scored(result: Result) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def disturbances(result: Result) -> list[tuple[int, str, str]]:
         *((e.at, "recipe", f"The recipe changes to {e.name}.") for e in plant.recipes),
     ]
     last, disturbed = result.samples.index[-1], result.samples["disturbed"]
-    first = disturbed.index[disturbed.argmax()] - 1
+    first = disturbed.index[int(disturbed.argmax())] - 1
     if disturbed.any() and first != plant.first_disturbance:
         planned.append((first, "operator", "An operator first disturbs the plant."))
     return sorted((at, word, text) for at, word, text in planned if at is not None and at <= last)

@@ -60,6 +60,7 @@ def present(record: UnitRecord, now: float) -> Panel:
         "blame": record.blame,
         "alarms": _alarms(record),
         "recipe": record.recipe,
+        "provisional": bool(record.model and record.model.provisional),
         "injected": [(*what, size) for what, size in record.injected.items() if size],
         "correction": correction and bool(correction.value),
         "services": services,
@@ -169,7 +170,9 @@ def drawings(record: UnitRecord, limit: str) -> dict[str, tuple[object, Drawing]
         limit = next((name for name in (*flagged, *model.classes) if name in model.classes), "")
     batch_rows = [(lot.name or str(lot.batch), lot.verdict, lot.x) for lot in lots]
     changes = [record.changes[kind] for kind in (Model, Verdict, Setpoint)]
-    latent_map = partial(loop.latent_map, unit, model, limit, batch_rows, record.setpoint)
+    setpoint = record.setpoint
+    repair = setpoint if setpoint and any(lot.batch == setpoint.batch for lot in lots) else None
+    latent_map = partial(loop.latent_map, unit, model, limit, batch_rows, repair)
     return {
         "map": ((limit, changes), latent_map),
         "responses": (model.dynamics_revision, partial(loop.step_responses, unit, model)),

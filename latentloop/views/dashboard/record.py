@@ -222,7 +222,7 @@ def _describe(order: Operate) -> str:
         "pause": "Paused." if order.value else "Resumed.",
         "speed": f"Speed set to {order.value:g} samples a second.",
         "upset": f"Upset {order.name} set to {order.value:g}.",
-        "fault": f"Fault {order.name} on {order.tag} set to {order.value:g}.",
+        "fault": f"Fault {order.name} on {order.tag} {'injected' if order.value else 'cleared'}.",
         "recipe": f"Recipe {order.name} ordered.",
         "correction": f"Correction turned {'on' if order.value else 'off'}.",
     }.get(order.action, f"{order.action} {order.name}")

@@ -64,7 +64,7 @@ export function facts(now, lastBatch) {
       forecast || `the latest, ${lastBatch.name || lastBatch.batch}`,
       lastBatch.verdict,
     ),
-    now.recipe && fact("Recipe", now.recipe),
+    now.recipe && fact("Recipe", now.recipe, now.provisional ? "its model is provisional" : ""),
   ];
 }
 
