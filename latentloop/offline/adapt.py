@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from latentloop.models.adaptation.domains import FEWEST_TARGET_ROWS, domain_dist
 from latentloop.models.adaptation.fitting import fit_dipls
 from latentloop.models.adaptation.penalty import Penalty
 from latentloop.models.adaptation.sampling import rank_rows
+from latentloop.models.adaptation.trial import FEWEST_TO_CONFIRM, Tally, held_out
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.plain import Array, to_plain
 from latentloop.models.pls.model import PLSModel, fit_pls
@@ -22,10 +22,7 @@ from latentloop.models.sensors.design import delayed
 from latentloop.models.sensors.fitting import INSIDE
 from latentloop.models.sensors.model import SensorModel
 from latentloop.offline import classes, sensor
-from latentloop.offline.scoring import _check_units
-
-FOLDS = 5
-FEWEST_TO_CONFIRM = 5
+from latentloop.offline.scoring import check_units
 
 
 @dataclass(frozen=True)
@@ -57,6 +54,7 @@ class _Carried:
     rows: Array
     graded: Array
     findings: list[str]
+    confirmed: bool
 
 
 def adapt(
@@ -69,7 +67,7 @@ def adapt(
     kinds = {"class": _class_model, "sensor": _sensor}
     if saved.kind not in kinds:
         raise ValueError(f"cannot adapt a {saved.kind!r} model, only {listing(kinds)}")
-    _check_units(saved, table)
+    check_units(saved, table)
     new = kinds[saved.kind](saved, table, penalty, tell)
     pls = new.model.pls if isinstance(new.model, ClassModel) else new.model
     before = new.old.transform(new.source), new.old.transform(new.target)
@@ -79,7 +77,7 @@ def adapt(
         "file": table.source,
         "rows": len(new.rows),
         "graded": count,
-        "provisional": count < FEWEST_TO_CONFIRM,
+        "provisional": not new.confirmed,
         "distance_before": domain_distance(*before),
         "distance_after": domain_distance(*after),
     }
@@ -101,7 +99,7 @@ def adapt(
 
 def _caution(count: int) -> str:
     doubt = (
-        f"{count} grade(s) are too few to confirm its level"
+        f"{count} grade(s) {'are too few to' if count < FEWEST_TO_CONFIRM else 'do not'} confirm it"
         if count
         else "with no grades it takes the new rows to be as good on average as the old, which "
         "hides a real change in quality"
@@ -133,17 +131,18 @@ def _class_model(
         f"and the adapted one {passes(adapted).mean():.0%}; {is_good.mean():.0%} of the old rows "
         "were good."
     ]
-    if graded.sum() >= FEWEST_TO_CONFIRM:
-        held_out = _held_out(grades, lambda known: passes(fit(known)))
-        new, old = (int((calls == grades).sum()) for calls in (held_out, passes(model)))
+    new = Tally.of(held_out(grades, lambda known: passes(fit(known))), grades)
+    old = Tally.of(passes(model), grades)
+    if new.grades >= FEWEST_TO_CONFIRM:
         findings.append(
-            f"Of {graded.sum():,} held-out grades the adapted model gets {new:,} right and the old "
-            f"one {old:,}.{_advice(new < old)}"
+            f"Of {new.grades:,} held-out grades the adapted model gets {new.right:,} right and the "
+            f"old one {old.right:,}.{_advice(new.right < old.right)}"
         )
+    confirmed = new.sound and new.right >= old.right
     # The training rows move with the model, so that the two still belong together.
     moved = X - model.pls.x_mean + adapted.pls.x_mean
     saved = replace(saved, model=to_plain(adapted), rows=moved)
-    return _Carried(saved, adapted, model.pls, X, target, rows, graded, findings)
+    return _Carried(saved, adapted, model.pls, X, target, rows, graded, findings, confirmed)
 
 
 def _grades(saved: SavedModel, table: Table, tell: Callable[[str], None]) -> Array:
@@ -181,7 +180,10 @@ def _sensor(
     pls, findings = fit(lab), []
     # Until grades tell more, the two domains' means differ at least by their sampling errors.
     error_sd = np.sqrt(model.error_sd**2 + Y.var(axis=0) * (1 / len(Y) + 1 / len(target)))
-    held_out = _held_out(lab, lambda known: fit(known).predict(target))
+    estimates = held_out(lab, lambda known: fit(known).predict(target))
+    # The source's figures say nothing of the new rows, so they are unknown until graded.
+    r2, rmse = np.full((2, len(model.targets)), np.nan)
+    helped = np.zeros(len(model.targets), dtype=bool)
     for at, name in enumerate(model.targets):
         known = ~np.isnan(lab[:, at])
         if known.sum() < FEWEST_TO_CONFIRM:
@@ -192,9 +194,10 @@ def _sensor(
             continue
         new_rmse, old_rmse = (
             np.sqrt(np.mean((values - lab)[known, at] ** 2))
-            for values in (held_out, old.predict(target))
+            for values in (estimates, old.predict(target))
         )
-        error_sd[at] = max(model.error_sd[at], new_rmse)
+        error_sd[at], helped[at] = max(model.error_sd[at], new_rmse), new_rmse <= old_rmse
+        rmse[at], r2[at] = new_rmse, 1 - new_rmse**2 / (lab[known, at].var() or np.nan)
         findings.append(
             f"On {known.sum():,} held-out values of {name} the adapted sensor has an RMSE of "
             f"{new_rmse:.4g} and the old one {old_rmse:.4g}.{_advice(new_rmse > old_rmse)}"
@@ -202,12 +205,14 @@ def _sensor(
     adapted = replace(
         model,
         pls=pls,
+        r2=r2,
+        rmse=rmse,
         error_sd=error_sd,
         t2_limit=model.t2_limit * pls.t2_limit(INSIDE) / model.pls.t2_limit(INSIDE),
         spe_limit=model.spe_limit * pls.spe_limit(INSIDE) / model.pls.spe_limit(INSIDE),
     )
     saved = replace(saved, model=to_plain(adapted))
-    return _Carried(saved, pls, old, X, target, rows, graded, findings)
+    return _Carried(saved, pls, old, X, target, rows, graded, findings, bool(helped.all()))
 
 
 def _sensor_source(model: SensorModel, readings: Array, lab: Array) -> tuple[Array, Array]:
@@ -220,11 +225,8 @@ def _sensor_source(model: SensorModel, readings: Array, lab: Array) -> tuple[Arr
 
 def _sensor_terms(saved: SavedModel, model: SensorModel, table: Table) -> Array:
     """The sensor's tags at their delays, for each row of the table."""
-    sensor.score(saved, table)  # Refuses a table whose rows are spaced otherwise.
-    seconds = saved.training.get("sample_seconds") if model.max_delay else None
-    positions = sensor._positions(table, seconds, model.max_delay)
-    readings = model.prepare(sensor._placed(table.numbers(model.tags), positions))
-    return delayed(readings, positions, model.term_tags, model.term_delays)
+    readings, positions = sensor.spaced_readings(saved, model, table)
+    return delayed(model.prepare(readings), positions, model.term_tags, model.term_delays)
 
 
 def _has(table: Table, name: str, tell: Callable[[str], None]) -> bool:
@@ -247,17 +249,6 @@ def _complete(readings: Array, table: Table, tell: Callable[[str], None]) -> Arr
     if len(rows) < len(readings):
         tell(f"Left out {len(readings) - len(rows):,} row(s) that lack most of their readings.")
     return rows
-
-
-def _held_out(grades: Array, predict: Callable[[Array], Any]) -> Array:
-    """Each graded row's prediction from an adaptation that was not told its grade."""
-    graded = np.flatnonzero(~np.isnan(grades).reshape(len(grades), -1).all(axis=1))
-    results = np.full(grades.shape, np.nan)
-    for fold in range(FOLDS if len(graded) >= FEWEST_TO_CONFIRM else 0):
-        hidden, known = graded[fold::FOLDS], grades.copy()
-        known[hidden] = np.nan
-        results[hidden] = predict(known)[hidden]
-    return results
 
 
 def _advice(worse: bool) -> str:

@@ -28,8 +28,10 @@ def score_table(saved: SavedModel, table: Table) -> pd.DataFrame:
     """The model's answer for each of the file's rows, in the file's order, after their labels."""
     if saved.kind not in MODULES:
         raise ValueError(f"cannot score a {saved.kind!r} model, only {listing(MODULES)}")
-    _check_units(saved, table)
+    check_units(saved, table)
     scores = import_module(f"latentloop.offline.{MODULES[saved.kind]}").score(saved, table)
+    if saved.training.get("adapted", {}).get("provisional"):
+        scores = _withheld(scores)
     if len(scores) != len(table.frame):
         return scores
     scores = scores.set_axis(table.frame.index)
@@ -47,7 +49,7 @@ def row_blocks(X: Array) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(X), step)]
 
 
-def _check_units(saved: SavedModel, table: Table) -> None:
+def check_units(saved: SavedModel, table: Table) -> None:
     trained = {name_key(name): unit for name, unit in saved.units.items()}
     for name, unit in table.units.items():
         expected = trained.get(name_key(name)) or trained.get(name_key(split_unit(name)[0]), unit)
@@ -56,6 +58,19 @@ def _check_units(saved: SavedModel, table: Table) -> None:
                 f"{name!r} is in {unit!r} in {table.source}, but the model was trained on "
                 f"{expected!r}; convert the column, or spell the unit alike if it is the same"
             )
+
+
+def _withheld(scores: pd.DataFrame) -> pd.DataFrame:
+    """A provisional model gives its estimates, but passes no row and advises no repair."""
+    if "verdict" not in scores:
+        return scores.assign(reliable=False, provisional=True)
+    repairs = [name for name in scores.columns if name == "repair" or name.startswith("repaired ")]
+    scores, good = scores.drop(columns=repairs), scores["verdict"] == "good"
+    return scores.assign(
+        verdict=scores["verdict"].mask(good, "unknown"),
+        reasons=scores["reasons"].mask(good, "it looks good, but the model is provisional"),
+        provisional=True,
+    )
 
 
 def _unit_key(unit: str) -> str:

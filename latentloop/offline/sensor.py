@@ -86,14 +86,8 @@ def fit(
 def score(saved: SavedModel, table: Table) -> pd.DataFrame:
     """Each target's estimate and interval, and whether the row lies within the model."""
     model = saved.unpack(SensorModel)
-    seconds = saved.training.get("sample_seconds") if model.max_delay else None
-    if seconds and (actual := _sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
-        raise ValueError(
-            f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
-            f"are {actual:g} s apart"
-        )
-    positions = _positions(table, seconds, model.max_delay)
-    found = model.predict(_placed(table.numbers(model.tags), positions))
+    readings, positions = spaced_readings(saved, model, table)
+    found = model.predict(readings)
     parts = {"predicted": found.value, "low": found.low, "high": found.high}
     columns = {
         f"{target}_{name}": values[positions, number]
@@ -101,6 +95,18 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
         for name, values in parts.items()
     }
     return pd.DataFrame(columns | {"reliable": found.reliable[positions]})
+
+
+def spaced_readings(saved: SavedModel, model: SensorModel, table: Table) -> tuple[Array, Array]:
+    """The sensor's tags, with empty rows for gaps in time, and where the table's rows are."""
+    seconds = saved.training.get("sample_seconds") if model.max_delay else None
+    if seconds and (actual := _sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
+        raise ValueError(
+            f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
+            f"are {actual:g} s apart"
+        )
+    positions = _positions(table, seconds, model.max_delay)
+    return _placed(table.numbers(model.tags), positions), positions
 
 
 def training_rows(saved: SavedModel) -> tuple[Array, Array]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from latentloop.files.models import load_model
+from latentloop.models.sensors.model import SensorModel
 from tests.adaptation.shifts import rms, spectra
 
 
@@ -38,12 +40,16 @@ def test_a_class_model_is_provisional_until_the_rows_it_asks_for_are_graded(cli,
     asked = read(first).index[:12]
     assert "PROVISIONAL" in first.err
     assert json.loads(Path("class-new.json").read_text())["training"]["adapted"]["provisional"]
+    blind = read(cli("score", "class-new.json", "new.csv"))
+    assert "good" not in set(blind["verdict"]) and "repair" not in blind
+    assert blind["reasons"].str.contains("looks good").mean() > 0.4
 
     graded = new.assign(grade=new["grade"].str.upper().where(new.index.isin(asked)))
     graded.iloc[:, ::-1].to_csv("new.csv")
     second = cli("adapt", "class.json", "new.csv", "--out", "adapted.json", "--report", "r.html")
     assert "PROVISIONAL" not in second.err and "Of 12 held-out grades" in second.err
     assert set(read(second).index) == set(new.index) - set(asked)
+    assert load_model("adapted.json").model["validation"] is None
     assert "New rows, graded" in Path("r.html").read_text(encoding="utf-8")
     verdicts = read(cli("score", "adapted.json", "new.csv"))["verdict"]
     assert np.mean(verdicts[new["grade"] == "Fail"] == "good") < 0.1
@@ -61,6 +67,7 @@ def test_a_sensor_follows_the_drop_and_its_intervals_hold(cli, new):
     assert rms(adapted["assay_predicted"] - truth) < 0.2 * rms(old["assay_predicted"] - truth)
     assert truth.between(adapted["assay_low"], adapted["assay_high"]).mean() > 0.85
     assert adapted["reliable"].mean() > 0.9 > old["reliable"].mean()
+    assert f"RMSE of {load_model('adapted.json').model['rmse'][0]:.4g} and" in finished.err
 
 
 def test_a_sensor_with_delays_is_adapted_on_its_delayed_terms(cli):
@@ -71,6 +78,8 @@ def test_a_sensor_with_delays_is_adapted_on_its_delayed_terms(cli):
     cli("fit", "sensor", "old.csv", "--target", "y", "--max-delay", 2, "--out", "m.json")
     assert cli("adapt", "m.json", "new.csv", "--report", "r.html").status == 0
     predicted = read(cli("score", "m-new.json", "new.csv"))["y_predicted"].to_numpy()
+    assert not read(cli("score", "m-new.json", "new.csv"))["reliable"].any()
+    assert np.isnan(load_model("m-new.json").unpack(SensorModel).r2).all()
     assert np.std(predicted[2:] - table["y"][202:]) < 0.1
 
 
