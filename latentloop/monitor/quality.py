@@ -61,6 +61,8 @@ class Quality:
         for grade in grades:
             self._learn_from(grade, tick.unit, settings)
         recipe = self.book.current
+        if recipe.review(tick):
+            self._use_current()
         if self.fitting is None and recipe.fit_is_due(
             tick.unit.limits, settings, self.unknown_alarm
         ):

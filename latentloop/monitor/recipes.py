@@ -13,7 +13,13 @@ from latentloop.models.plain import Array
 from latentloop.monitor.feature_map import FeatureMap
 from latentloop.monitor.grades import Examples, QualitySettings
 from latentloop.monitor.tick import Tick
-from latentloop.monitor.transfer import PATIENCE_BATCHES, Outcome, Transfer, carry_over
+from latentloop.monitor.transfer import (
+    MISSES_TO_DOUBT,
+    PATIENCE_BATCHES,
+    Outcome,
+    Transfer,
+    carry_over,
+)
 
 PASSES_TO_VOUCH = 2
 
@@ -50,7 +56,18 @@ class Recipe:
         for limit, grade in passed.items():
             self.examples.setdefault(limit, Examples()).add(x, grade, kept_per_class)
         if self.transfer and passed:
-            self.transfer.ungraded.pop(batch, None)
+            self.transfer.graded(batch, x, passed, self.models)
+
+    def review(self, tick: Tick) -> bool:
+        """Take back the confirmation if the lab keeps contradicting the models; say if so."""
+        transfer = self.transfer
+        if transfer is None or sum(transfer.misses) < MISSES_TO_DOUBT:
+            return False
+        score = f"{sum(transfer.misses)} of the last {len(transfer.misses)} grades"
+        text = f"The model of {self.title} is provisional again: it got {score} wrong."
+        tick.event("adaptation_doubted", text, "warning", tag=self.name)
+        transfer.stage, transfer.misses, transfer.asked, transfer.stalled = "adapted", [], {}, False
+        return True
 
     def fit_is_due(self, limits: list[str], settings: QualitySettings, outside: bool) -> bool:
         """While batches fall `outside` the model, each grade may be the one that takes it there."""

@@ -18,6 +18,8 @@ from latentloop.monitor.grades import KEPT_UNGRADED, AdaptationSettings, Example
 Stage = Literal["collecting", "adapted", "rejected", "confirmed"]
 # A request that is still open this many batches later no longer holds up the next.
 PATIENCE_BATCHES = 10
+# A confirmed model goes back on trial when it gets this many of so many grades wrong.
+MISSES_TO_DOUBT, GRADES_WATCHED = 7, 10
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Transfer:
     batches: int = 0
     asked: dict[int, int] = field(default_factory=dict)  # each batch, and `batches` at the time
     stalled: bool = False
+    misses: list[bool] = field(default_factory=list)  # of the latest grades since confirmation
 
     def add(self, batch: int, x: Array, models: Mapping[str, ClassModel]) -> None:
         self.batches += 1
@@ -38,6 +41,15 @@ class Transfer:
             self.ungraded[batch] = x
         if len(self.ungraded) > KEPT_UNGRADED:
             del self.ungraded[next(iter(self.ungraded))]
+
+    def graded(
+        self, batch: int, x: Array, passed: Mapping[str, bool], models: Mapping[str, ClassModel]
+    ) -> None:
+        self.ungraded.pop(batch, None)
+        if self.stage == "confirmed":
+            said = {limit: model.response(x) >= model.threshold for limit, model in models.items()}
+            missed = any(said.get(limit, grade) != grade for limit, grade in passed.items())
+            self.misses = [*self.misses, bool(missed)][-GRADES_WATCHED:]
 
     def room(self, settings: AdaptationSettings, waiting: Mapping[int, Array]) -> int:
         """How many more of the ungraded batches `waiting` the lab may be asked for now."""

@@ -16,6 +16,9 @@ from latentloop.models.pls.pca import principal_axes
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.pls.validation import cross_validate
 
+# The source's components were chosen by their held-out error, which flatters that error.
+DENOISING_MAY_COST = 1.25
+
 
 @dataclass
 class Adaptation(Generic[Model]):
@@ -60,7 +63,7 @@ def adapt_pls(
 ) -> Adaptation[PLSModel]:
     """di-PLS for any number of target domains, with `labels` as `y_target` for each.
 
-    With `denoise` the weights keep out of the noise floor, unless the source predicts worse so.
+    With `denoise` the weights keep out of the noise floor, unless the source loses much by it.
     The model then has one component more, since it can no longer fit noise with it.
     """
     check_components(n_components, *X.shape)
@@ -69,7 +72,8 @@ def adapt_pls(
     V, y_mean, y_scale = standardise(Y.reshape(len(Y), -1), scale)
     if denoise and _can_validate(X, 2 * n_components) and (clean := domains.without_noise()):
         count = min(n_components + 1, clean.source.shape[1], len(X) // 4)
-        if _press(clean.source, V, count)[-1] <= 1.05 * _press(domains.source, V, n_components)[-1]:
+        plain = _press(domains.source, V, n_components)[-1]
+        if _press(clean.source, V, count)[-1] <= DENOISING_MAY_COST * plain:
             domains, n_components = clean, count
     grades = _checked_labels(labels, targets, len(y_mean))
     graded = [_graded(rows, y / y_scale) for rows, y in zip(domains.targets, grades, strict=True)]

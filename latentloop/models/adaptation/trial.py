@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentloop.models.classes.model import DEFECTIVE, GOOD, ClassModel
+from latentloop.models.classes.model import GOOD, ClassModel
 from latentloop.models.plain import Array
 
 FOLDS = 5
@@ -27,9 +27,14 @@ def held_out(grades: Array, predict: Callable[[Array], Any]) -> Array:
 
 
 def calls(model: ClassModel, X: Array) -> Array:
-    """The verdicts in the form of grades: 1 for good, 0 for defective and NaN for unknown."""
-    verdicts = model.judge(X).verdict
-    return np.select([verdicts == GOOD, verdicts == DEFECTIVE], [1.0, 0.0], np.nan)
+    """The model's word in the form of grades: 1 for good, 0 for defective and NaN for unknown.
+
+    A row on the plane but far down the defective side counts as defective, although it is outside
+    the box. Otherwise no model could be confirmed during a large drop, and none would mend it.
+    """
+    found = model.judge(X)
+    poor = (found.response < model.threshold) & (found.spe <= model.spe_limit) & model.informative
+    return np.select([found.verdict == GOOD, poor], [1.0, 0.0], np.nan)
 
 
 @dataclass(frozen=True)
@@ -39,16 +44,18 @@ class Tally:
     grades: int
     right: int
     defects: int
-    defects_passed: int
+    defects_right: int
 
     @classmethod
     def of(cls, called: Array, grades: Array) -> Self:
         failed = grades == 0
-        counts = ~np.isnan(grades), called == grades, failed, failed & (called == 1)
+        counts = ~np.isnan(grades), called == grades, failed, failed & (called == 0)
         return cls(*(int(each.sum()) for each in counts))
 
     @property
     def sound(self) -> bool:
-        """Mostly right, and not by calling everything good."""
+        """Mostly right, and not by calling everything the same."""
         enough = self.grades >= FEWEST_TO_CONFIRM and self.right >= LEAST_RIGHT * self.grades
-        return enough and 2 * self.defects_passed <= self.defects
+        passes, passes_right = self.grades - self.defects, self.right - self.defects_right
+        # A model that is told only of failures rightly passes nothing, so a pass or two go free.
+        return enough and 2 * self.defects_right >= self.defects and 2 * passes_right >= passes - 2
