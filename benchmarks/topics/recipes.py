@@ -165,5 +165,5 @@ def _drop(size: float) -> Iterator[Figure]:
 
 def quality() -> Iterator[Figure]:
     yield from _changes()
-    for size in (1.0, 0.5):
+    for size in (2.0, 1.0):
         yield from _drop(size)

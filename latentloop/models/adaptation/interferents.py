@@ -24,7 +24,9 @@ def find_interferents(
     """
     X, target = domains.source, domains.targets[which]
     nothing = np.empty((X.shape[1], 0))
-    scores = _new_scores(domains.expand(X.T).T, Y, domains.expand(target.T).T, n_components)
+    varying = domains.scaled.any(axis=0)
+    old, new = (domains.expand(rows.T).T * varying for rows in (X, target))
+    scores = _new_scores(old, Y, new, n_components)
     count, freedom = scores.shape[1], len(target) - 1 - scores.shape[1]
     if not count or freedom < 3:
         return nothing
