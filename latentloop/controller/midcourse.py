@@ -13,7 +13,7 @@ import numpy as np
 from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.correction import Correction, negligible, widest_margin
+from latentloop.controller.correction import LONGEST_BATCH, Correction, negligible, widest_margin
 from latentloop.controller.knowledge import Knowledge
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.classes.repair import Repair, repair, step_back
@@ -61,7 +61,7 @@ class MidCourse:
             return None
         self.forecast, self.decided = health.expected, True
         expected = to_array(health.expected, unit.feature_names)
-        if (reach := self._reach(known, length, actuators)) is None:
+        if length > LONGEST_BATCH or (reach := self._reach(known, length, actuators)) is None:
             return None
         directions = known.feature_map @ reach[length - done]
         planned = between.inputs(actuators)

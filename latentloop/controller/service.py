@@ -17,6 +17,7 @@ from latentloop.bus.messages import (
     Role,
     Sample,
     Setpoint,
+    Tags,
     Unit,
     Verdict,
 )
@@ -229,7 +230,9 @@ class Controller:
         ):
             self._out.append(setpoint)
         if active and course.goal is None:
-            y = {k: v for k, v in to_tags(self._outputs, state.target).items() if v is not None}
+            y: Tags = {
+                k: v for k, v in to_tags(self._outputs, state.target).items() if v is not None
+            }
             u = to_tags(actuators.names, correction.inputs(actuators))
             self._out.append(Setpoint(cause="relax", reason="the batch needs no mending", y=y, u=u))
 

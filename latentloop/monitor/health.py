@@ -122,9 +122,11 @@ class HealthWatch:
         if early or now < (self.due or 0) or not len(tick.y):
             return
 
+        screen = self.trust.screen
+
         def prepare() -> Callable[[], tuple[FaultModel, Agreement]]:
-            rows, model = tick.recent(), dynamics.run and dynamics.run.model
-            count, old = now - self.normal_from, self.trust.screen and self.trust.screen.model
+            rows, model = tick.recent(), dynamics.run.model if dynamics.run else None
+            count, old = now - self.normal_from, screen.model if screen else None
             return lambda: _fit(*rows, count, model, old, settings.false_alarm_rate)
 
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from latentloop.bus.messages import Batch, Request
+from latentloop.bus.messages import Batch, Request, Tags
 from latentloop.bus.tags import to_array
 from latentloop.models.faults.screen import SensorScreen
 from latentloop.models.history import History
@@ -77,7 +77,8 @@ class Trust:
 
     def _screened(self, tick: Tick, batch: Batch) -> Batch:
         unit, length = tick.unit, batch.step - batch.first_step + 1
-        case, blanks = Case(to_array(batch.x, unit.feature_names), sound=True), {}
+        case = Case(to_array(batch.x, unit.feature_names), sound=True)
+        blanks: Tags = {}
         for sensor, spoilt in self.spoilt.items():
             steps, changes = spoilt.last().T
             changes = changes[(batch.first_step <= steps) & (steps <= batch.step)]

@@ -31,6 +31,10 @@ class ValveWatch:
             if wanted is None or now != now or (wanted == now and not self.ignored):
                 continue
             asked, span = min(max(wanted, valve.low), valve.high) - was, valve.high - valve.low
+            # One that is slow to start answers a brief request only after it is withdrawn.
+            if valve.name in self.stuck and abs(now - was) > 2 * SMALLEST_REQUEST * span:
+                self._followed(tick, valve.name)
+                continue
             if not abs(asked) > SMALLEST_REQUEST * span:
                 continue
             # A slow valve makes at least a tenth of the move that it could.

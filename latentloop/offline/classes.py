@@ -128,8 +128,8 @@ def score_rows(saved: SavedModel, X: Array) -> pd.DataFrame:
         return pd.DataFrame(scores)
     repaired, spoilt = np.full(X.shape, np.nan), X[defective]
     for part in row_blocks(spoilt):
-        rows = defective[part]
-        repaired[rows], advice[rows] = _repairs(model, spoilt[part], settings.margin, fixed, summed)
+        at = defective[part]
+        repaired[at], advice[at] = _repairs(model, spoilt[part], settings.margin, fixed, summed)
     names = [f"repaired {name}" for name in saved.columns]
     return pd.concat(
         [pd.DataFrame(scores), pd.DataFrame(repaired, None, names, copy=False)], axis=1

@@ -146,7 +146,7 @@ class Simulator:
         self._sample = Sample(
             step=self.step,
             time=self.step * self.unit.sample_time,
-            u=self._u.copy(),
+            u={**self._u},
             y=to_tags(self._outputs, measured),
         )
         if self._truth is not None:

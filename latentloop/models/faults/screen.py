@@ -55,7 +55,8 @@ class SensorScreen:
 
     @classmethod
     def start(cls, model: Agreement) -> Self:
-        return cls(model, *(np.zeros(len(model.mean)) for _ in range(6)))
+        last, level, centre, stale_rows, jump_rows, jitter = np.zeros((6, len(model.mean)))
+        return cls(model, last, level, centre, stale_rows, jump_rows, jitter)
 
     @property
     def distrusted(self) -> tuple[int, ...]:
