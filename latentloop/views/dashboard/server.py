@@ -63,6 +63,7 @@ def dashboard(
                 timeout_graceful_shutdown=STOP_SECONDS,
             )
         )
+        server.config.load()  # its imports would otherwise hold up a loop that has just started
         thread = Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
