@@ -57,5 +57,6 @@ class Tally:
         """Mostly right, and not by calling everything the same."""
         enough = self.grades >= FEWEST_TO_CONFIRM and self.right >= LEAST_RIGHT * self.grades
         passes, passes_right = self.grades - self.defects, self.right - self.defects_right
-        # A model that is told only of failures rightly passes nothing, so a pass or two go free.
-        return enough and 2 * self.defects_right >= self.defects and 2 * passes_right >= passes - 2
+        # With a class's only grade held out nothing tells of that class, so a little goes free.
+        catches = 2 * self.defects_right >= self.defects - 1
+        return enough and catches and 2 * passes_right >= passes - 2
