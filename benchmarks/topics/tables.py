@@ -9,7 +9,9 @@ is told its dialect and its states.
 Reading and writing together take under twice pandas' time, and the rest is the model's. Both
 models work through blocks of rows that fit the processor's cache. A fault model blames only the
 rows that alarm. A class model repairs its defective rows together, solves a program only for those
-that its box holds back, and words each, so its time grows with their number.
+that its box holds back, and words each, so its time grows with their number. The historian's export
+takes longer in proportion: its day-first dates are parsed, which pandas is spared, and each gap
+costs the fault model a Kalman step.
 
 Quality: the pellet and distillation tables are saved in every combination of a separator and
 decimal mark, an encoding, a line end, a layout and gzip, and compared cell by cell with pandas'
