@@ -86,7 +86,9 @@ def _change(seed: int, correcting: bool) -> dict[str, float]:
     baselines = {
         "frozen": frozen,
         "recentred": adapt_class_model(*given, X[calm], penalty=0),
-        "recentred with all grades": adapt_class_model(*given, X[new], grades[new], penalty=0),
+        "recentred with all grades": adapt_class_model(
+            *given, X[new], grades[new], penalty=0, wary=True
+        ),
     }
     own = new & ~np.isnan(grades)
     retraining = _retraining(seed, X[own], grades[own] > 0)

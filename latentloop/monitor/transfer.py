@@ -135,7 +135,7 @@ def _adapt(
     def fit(known: Array) -> ClassModel:
         return adapt_class_model(
             model, X, is_good, rows, known, penalty="auto" if penalty is None else penalty,
-            sensitivity=settings.sensitivity, specificity=settings.specificity,
+            sensitivity=settings.sensitivity, specificity=settings.specificity, wary=True,
         )  # fmt: skip
 
     called = held_out(grades, lambda known: calls(fit(known), rows)) if on_trial else np.zeros(0)

@@ -23,6 +23,7 @@ def adapt_class_model(
     n_components: int | None = None,
     sensitivity: float | None = None,
     specificity: float | None = None,
+    wary: bool = False,
 ) -> ClassModel:
     """Carry `model`, whose kept training rows are `X` and `is_good`, over to `X_target`.
 
@@ -30,7 +31,8 @@ def adapt_class_model(
     picked by their measurements, as `rank_rows` does. With none, the target is taken to be as good
     on average as the source, which hides a real drop in quality: treat that model as provisional.
     The result has no `validation`, but stays uninformative if `model` was. Unless one is given, the
-    higher of its sensitivity and specificity is kept, or equal errors stay equal.
+    higher of its sensitivity and specificity is kept, or equal errors stay equal. `wary` puts the
+    limit toward the passes in any gap that the grades leave, so that fewer defects pass.
     """
     if sensitivity is None and specificity is None:
         sensitivity, specificity = _operating_point(model)
@@ -49,7 +51,7 @@ def adapt_class_model(
     graded = ~np.isnan(grades) & complete
     shift = quality_shift(
         source.transform(X) @ slopes, is_good,
-        pls.transform(X_target[graded]) @ slopes, grades[graded] > 0,
+        pls.transform(X_target[graded]) @ slopes, grades[graded] > 0, wary,
     )  # fmt: skip
     # The target's mean lies `shift` from the model's centre, in the way that quality usually moves.
     along = source.score_variances * slopes
@@ -67,7 +69,9 @@ def adapt_class_model(
     return adapted if model.informative else replace(adapted, validation=model.validation)
 
 
-def quality_shift(responses: Array, is_good: Array, graded: Array, grades: Array) -> float:
+def quality_shift(
+    responses: Array, is_good: Array, graded: Array, grades: Array, wary: bool = False
+) -> float:
     """What to add to the responses `graded` so that they explain their `grades` as the source's do.
 
     It rests on the chance of a grade given the response, so it holds however the rows were picked.
@@ -83,7 +87,10 @@ def quality_shift(responses: Array, is_good: Array, graded: Array, grades: Array
     belief = np.log(chances).sum(axis=1) - 0.5 * (shifts / 2.5) ** 2
     weights = np.exp(belief - belief.max())
     # Grades of one class bound the shift on one side only: then take the warier estimate.
-    return float(spread * min(shifts[belief.argmax()], weights @ shifts / weights.sum()))
+    estimates = [shifts[belief.argmax()], weights @ shifts / weights.sum()]
+    if wary and grades.any() and not grades.all():
+        estimates.append(np.quantile(shifts, 0.15, weights=weights, method="inverted_cdf"))
+    return float(spread * min(estimates))
 
 
 def _spe_limit(residuals: Array, confidence: float) -> float:
