@@ -15,7 +15,7 @@ is the one to compare with; the QoS 1 echo is what reliable delivery costs witho
 
 The monitor falls short of 70% of the QoS 0 echo. Its time for a sample splits about evenly between
 paho, the fault statistics, and validating, ordering and storing the messages. The first two alone
-take more than the goal allows.
+take about all that the goal allows.
 """
 
 import json
@@ -97,23 +97,29 @@ def steady_load() -> Iterator[Figure]:
     payloads = [msgspec.json.encode(dict(zip(TAGS, row, strict=True))) for row in rows]
     total = SECONDS * len(NAMES)
     sent_at, delays, memory = np.zeros(total), np.full(total, np.inf), []
-    scored = set()
+    scored, unread = set(), {}
     with deployed(mapped=True) as (client, file), Served("controller", file) as controller:
         wait_for_units(client, "controller")
         with Served("monitor", file) as monitor:
             wait_for_units(client, "monitor")
+            client.subscribe("latentloop/+/status")
             processes = [psutil.Process(each.process.pid) for each in (monitor, controller)]
             busy = [-sum(each.cpu_times()[:2]) for each in processes]
             start, sent = time.monotonic(), 0
-            while (now := time.monotonic()) < start + SECONDS + 0.4:
+            while (now := time.monotonic()) < start + SECONDS + 4:
                 while sent < min((now - start) * len(NAMES), total):
                     step, unit = divmod(sent, len(NAMES))
                     # Timed from when it was due, so that a late sender hides nothing.
                     sent_at[sent] = start + sent / len(NAMES)
                     client.publish(f"plant/{NAMES[unit]}", payloads[step + unit])
                     sent += 1
-                for _, payload in client.poll(0.002):
+                for topic, payload in client.poll(0.002):
                     health = msgspec.json.decode(payload)
+                    if topic.endswith("status"):
+                        # A sample that was filled with held values has a health too.
+                        if health["source"] == "plant" and health["step"] < SECONDS:
+                            unread[health["unit"]] = health["lost"]
+                        continue
                     number = health["step"] * len(NAMES) + int(health["unit"][5:])
                     if health["index"] is not None:
                         scored.add(health["unit"])
@@ -132,6 +138,8 @@ def steady_load() -> Iterator[Figure]:
     yield Figure(
         "Units that learnt a fault model", len(scored), goal="all", met=scored == set(NAMES)
     )
+    held = sum(unread.values())
+    yield Figure("Samples that missed their reading", held, goal="0", met=held == 0)
     early, late = memory[len(memory) // 3], memory[-1]
     yield Figure(
         "Memory of both at the end",

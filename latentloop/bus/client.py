@@ -182,7 +182,10 @@ class MqttClient:
             before = len(self._arrived)
             if client.loop_read():
                 return False
-            if len(self._arrived) == before:
+            # An acknowledgement adds no message, yet more may be waiting behind it.
+            if len(self._arrived) == before and not (
+                client.socket() is connection and select.select([connection], [], [], 0)[0]
+            ):
                 break
         return not ((client.want_write() and client.loop_write()) or client.loop_misc())
 

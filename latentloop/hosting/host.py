@@ -73,6 +73,7 @@ class Host:
             # A short pause lets many units share one write to the disk.
             time.sleep(pause := min(wait, GATHER_SECONDS))
             wait -= pause
+        looked_at = time.monotonic()  # silence is known only up to here
         arrivals = self.client.arrivals(wait)
         self._drained = len(arrivals) < READ_AT_ONCE
         now = time.monotonic()
@@ -91,7 +92,7 @@ class Host:
                 self._directory.hear(message, now)
             if station := self.stations.get(message.unit):
                 self._contained(station, station.receive, message, now)
-        self._keep_up(now)
+        self._keep_up(looked_at)
         for station in self._touched:
             if station.session and station.session.must_save:
                 self._contained(station, station.session.save)
