@@ -49,6 +49,9 @@ def _plan(
         return "hold", state.u, None
     steering = state.scheduled or state.correction.move is not None
     goal, target = actuators.nominal, state.target
+    correcting = state.correction.move is not None and not state.scheduled
+    if correcting and dynamics is not None and (steady := pilot.steady_output) is not None:
+        target = state.correction.aim(target, steady, dynamics.gain, state.u - goal)
     if experiment.phase != "done":
         row = experiment.next_row()
         if not experiment.commissioned:
@@ -62,6 +65,4 @@ def _plan(
         return "correct", state.mid_course.goal, None
     if not steering:
         return "watch", goal, None
-    if dynamics is not None and (steady := pilot.steady_output) is not None:
-        target = state.correction.aim(target, steady, dynamics.gain, state.u - goal)
     return "correct", goal, target

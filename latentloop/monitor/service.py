@@ -93,6 +93,9 @@ class Monitor:
         tick = self._begin(state, sample)
         expected = state.dynamics.update(tick, self.settings.dynamics)
         health = state.health.update(tick, self.settings.health, state.dynamics, expected)
+        if state.health.trust.alarms and state.dynamics.watch is not None:
+            # A faulty sensor's error is no evidence against the dynamics.
+            state.dynamics.watch.last_means = None
         state.quality.update(tick, self.settings.quality)
         if self.settings.soft_sensors:
             self._estimate(state, tick, expected, health)
