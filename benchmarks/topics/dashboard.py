@@ -71,7 +71,7 @@ DRAWING = """async () => {
     return (performance.now() - start) / 1000;
   }));
   const ours = best(() => strips.forEach((strip) => {
-    strip.draw({ times, lines: { measured: noise() }, start: 0, end: 600 });
+    strip.draw({ times, lines: { measured: noise() }, start: 0, end: 600 + Math.random() });
     strip.canvas.getContext("2d").getImageData(0, 0, 1, 1);  // makes it rasterise now
   }));
   const traces = () => strips.map((_, at) => ({ x: times, y: noise(), yaxis: `y${at + 1}` }));
