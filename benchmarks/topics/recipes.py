@@ -8,7 +8,9 @@ judge the same batches. The frozen model is the last one of the old recipe. The 
 the new recipe's mean and a box that fits it, from all its batches before the upset. Under
 correction almost every batch is good, so the comparison is repeated with correction off, when about
 two in three are defective. There the baselines are also spared their unknowns and judge by
-threshold alone, and recentring is also given every lab grade, even those still to come.
+threshold alone, and recentring is also given every lab grade, even those still to come. That last
+one has been fitted to half of the batches that it is scored on and is never unknown, and the
+adapted model does not beat it.
 
 **Grades to trust** are those that a model has had when it first gets 80% of 300 fresh batches of
 the new recipe right, a third of them defective. A model that never does counts as 100. Retraining
@@ -16,7 +18,7 @@ from nothing has no minimum number of grades. It is given either the same grades
 model, or a designed experiment that spoils a third of its batches on purpose. The adapted model
 has only the running production. Under correction that is all good, and passes alone do not show
 how low the limit lies, so the model errs toward `defective` on batches poorer than it has seen.
-That keeps a real drop from passing, and is why it gains less on the experiment.
+That keeps a real drop from passing, and is why it does not halve the experiment's grades.
 
 **A real drop** is `recipe-drop`, and the same with half the drop, which is harder to see. "Before"
 is every batch with a verdict on the old recipe, or only those after the learning experiment.
