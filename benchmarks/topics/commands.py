@@ -36,7 +36,9 @@ def under(name: str, value: float, unit: str, goal: float) -> Figure:
 
 def speed() -> Iterator[Figure]:
     for command in ("--help", "list"):
-        yield under(f"`latentloop {command}`", min(measured(command)[0] for _ in range(5)), "s", 0.4)
+        yield under(
+            f"`latentloop {command}`", min(measured(command)[0] for _ in range(5)), "s", 0.4
+        )
     with tempfile.TemporaryDirectory() as folder:
         seconds, megabytes = measured("run", "column", "--out", folder)
     yield under("`latentloop run column`", seconds, "s", 30)

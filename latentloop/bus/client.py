@@ -183,8 +183,9 @@ class MqttClient:
             if client.loop_read():
                 return False
             # An acknowledgement adds no message, yet more may be waiting behind it.
-            if len(self._arrived) == before and not (
-                client.socket() is connection and select.select([connection], [], [], 0)[0]
+            replaced = client.socket() is not connection
+            if len(self._arrived) == before and (
+                replaced or not select.select([connection], [], [], 0)[0]
             ):
                 break
         return not ((client.want_write() and client.loop_write()) or client.loop_misc())

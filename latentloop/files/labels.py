@@ -26,7 +26,7 @@ def index_by_time(
     if times.hasnans:
         cells, timeless = frame[names[0]], np.asarray(times.isna())
         measured = frame.drop(columns=names).select_dtypes("number").notna().any(axis="columns")
-        if (faulty := frame.index[timeless & (measured | timeless.all())]).size:
+        if (faulty := frame.index[timeless & (measured | bool(timeless.all()))]).size:
             cell = "an empty cell" if pd.isna(cells[faulty[0]]) else repr(cells[faulty[0]])
             fault = f"row {faulty[0]} has {cell} in {names[0]!r}, which is not a date and time"
             if not any(map(is_identifier, frame.columns)):
@@ -41,7 +41,7 @@ def index_by_time(
 
 def find_elapsed_time(frame: pd.DataFrame) -> str | None:
     """A column that counts time. A lot's reaction `time` does not: it is a measurement."""
-    for name in frame.select_dtypes("number"):
+    for name in frame.select_dtypes("number").columns:
         if is_time_name(name) or name_key(name) in ("t", "index"):
             steps = np.diff(np.sort(frame[name]))
             even = len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3)
@@ -84,7 +84,7 @@ def _find_times(
             times = times_from_numbers(column, notes)
             if times is not None:
                 return times, [name]
-    if unread := [name for name in frame.select_dtypes(exclude="number") if is_time_name(name)]:
+    if unread := list(filter(is_time_name, frame.select_dtypes(exclude="number").columns)):
         notes.append(f"Found no dates in {listing(unread)}, and kept the file's order.")
     return None
 

@@ -41,6 +41,11 @@ class SavedModel:
     rows: Array | None = None
     row_labels: list[str] | None = None
 
+    @property
+    def provisional(self) -> bool:
+        """Whether it was adapted to new data, and lab grades have yet to confirm that."""
+        return bool(self.training.get("adapted", {}).get("provisional"))
+
     def unpack(self, kind: type[T]) -> T:
         """The model as the dataclass that it was made from."""
         try:
@@ -74,6 +79,14 @@ def load_model(path: str | Path, kind: str | None = None) -> SavedModel:
         raise ValueError(f"the model file {path} is damaged: {error}") from error
     if kind not in (None, saved.kind):
         raise ValueError(f"{path} holds a {saved.kind!r} model, but a {kind!r} model is needed")
+    return saved
+
+
+def load_confirmed_model(path: str | Path, kind: str) -> SavedModel:
+    """Read a model whose verdicts will be acted on."""
+    saved = load_model(path, kind)
+    if saved.provisional:
+        raise ValueError(f"{path} is provisional; have some rows graded and adapt it again")
     return saved
 
 

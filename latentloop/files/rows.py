@@ -72,7 +72,7 @@ def _parse(content: bytes, layout: Layout, numeric: set[int]) -> pd.DataFrame:
                 skipinitialspace=padded or layout.separator == " ",
                 dtype={at: object for at in columns[:-1] if at not in numeric},
                 keep_default_na=False,
-                na_values={at: [*BLANKS, *STATES] if at in seen else [""] for at in columns},
+                na_values={at: [*BLANKS, *STATES] if at in seen else [""] for at in columns},  # type: ignore[misc]
             )
     except pd.errors.ParserError as error:
         if line := re.search(r"fields in line (\d+)", str(error)):
@@ -85,7 +85,7 @@ def _refuse_long_rows(frame: pd.DataFrame, layout: Layout) -> None:
     named = max(at for at, name in enumerate(layout.names) if name)
     beyond = frame.iloc[:, named + 1 :].notna().any(axis="columns")
     if beyond.any():
-        raise ValueError(_too_many(int(beyond.idxmax()), layout))
+        raise ValueError(_too_many(beyond.index[beyond][0], layout))
 
 
 def _too_many(row: int, layout: Layout) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 
 from latentloop.bus.messages import Model, Rejected, Unit
 from latentloop.controller.knowledge import Knowledge
-from latentloop.files.models import load_model
+from latentloop.files.models import load_confirmed_model, load_model
 from latentloop.files.state import pack
 from latentloop.hosting.config import ModelFiles
 from latentloop.models.classes.model import ClassModel
@@ -34,7 +34,9 @@ class SavedModels:
     def load(cls, files: ModelFiles, folder: Path) -> Self:
         if files.dynamics and files.faults:
             raise ValueError("with dynamics the fault model is learnt, so give only one of them")
-        classes = {key: load_model(folder / path, "class") for key, path in files.classes.items()}
+        classes = {
+            key: load_confirmed_model(folder / path, "class") for key, path in files.classes.items()
+        }
         features = [saved.columns for saved in classes.values()] or [[]]
         if any(columns != features[0] for columns in features):
             raise ValueError("its class models must have the same columns in the same order")

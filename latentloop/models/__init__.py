@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-# Loaded on first use, because scikit-learn takes seconds to import and the services need none of it.
+# Loaded on first use, because scikit-learn is slow to import and the services need none of it.
 _MODULES = {
     "BatchMonitor": "batches.estimator",
     "DiPCA": "adaptation.estimator",

@@ -30,7 +30,7 @@ def score_table(saved: SavedModel, table: Table) -> pd.DataFrame:
         raise ValueError(f"cannot score a {saved.kind!r} model, only {listing(MODULES)}")
     check_units(saved, table)
     scores = import_module(f"latentloop.offline.{MODULES[saved.kind]}").score(saved, table)
-    if saved.training.get("adapted", {}).get("provisional"):
+    if saved.provisional:
         scores = _withheld(scores)
     if len(scores) != len(table.frame):
         return scores

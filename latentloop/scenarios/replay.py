@@ -24,7 +24,7 @@ from latentloop.bus.service import Bus
 from latentloop.bus.tags import to_tags
 from latentloop.controller.service import Controller
 from latentloop.controller.settings import ControllerSettings
-from latentloop.files.models import load_model
+from latentloop.files.models import load_confirmed_model
 from latentloop.files.tables import Table
 from latentloop.models.classes.fitting import FEWEST_PER_CLASS
 from latentloop.models.classes.model import ClassModel
@@ -155,7 +155,7 @@ def graded_lots(
 
 def judged_lots(name: str, table: Table, model: Path, fixed: Sequence[str] = ()) -> Replay:
     """Rows are batches, judged by a saved class model."""
-    saved = load_model(model, "class")
+    saved = load_confirmed_model(model, "class")
     monitor = Monitor(MonitorSettings(), Quality(models={LIMIT: saved.unpack(ClassModel)}))
     fixed = fixed or classes.settings_of(saved).fixed
     return Replay(name, _lots(name, table, table.numbers(saved.columns), fixed), monitor)

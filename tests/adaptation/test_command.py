@@ -42,6 +42,8 @@ def test_a_class_model_is_provisional_until_the_rows_it_asks_for_are_graded(cli,
     assert json.loads(Path("class-new.json").read_text())["training"]["adapted"]["provisional"]
     blind = read(cli("score", "class-new.json", "new.csv"))
     assert "good" not in set(blind["verdict"]) and "repair" not in blind
+    refused = cli("replay", "new.csv", "--model", "class-new.json")
+    assert refused.status == 2 and "is provisional" in refused.err
     assert blind["reasons"].str.contains("looks good").mean() > 0.4
 
     graded = new.assign(grade=new["grade"].str.upper().where(new.index.isin(asked)))
