@@ -16,12 +16,12 @@ from latentloop.scenarios.tracking import FINAL_SAMPLES, follow, spans
 
 _QUALITY = {
     "batches_scored": "Batches that ended after scoring began",
-    "off_spec_rate": "Share of them that were truly off spec",
-    "off_spec_rate_uncorrected": "The same share with no correction",
-    "flagged_rate": "Share of the off-spec ones that were not called good",
+    "off_spec_rate": "Share of the scored batches that were truly off spec",
+    "off_spec_rate_uncorrected": "Share that would have been off spec with no correction",
+    "flagged_rate": "Share of the off-spec batches that were not called good",
     "defects_passed_rate": "Share of the scored batches that were off spec yet called good",
     "wrong_verdict_rate": "Share called good when off spec, or defective when on spec",
-    "unknown_rate": "Share with the verdict unknown",
+    "unknown_rate": "Share of the scored batches with the verdict unknown",
     "batches_to_recover": "Batches before the first five in a row on spec",
     "corrections": "Corrective setpoints published",
 }
