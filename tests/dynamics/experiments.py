@@ -60,6 +60,31 @@ def closed_loop(seed, dither=0.3, rows=1500):
     return U, Y
 
 
+def awkward(seed, kind, rows=800):
+    """A noisy, drifting record of a plant, and fresh inputs with their noise-free outputs.
+
+    A "linear" plant has the model's form, a "diffusive" one has lags on every time scale, and a
+    "curved" one has quick responses that grow with the level of its slow ones.
+    """
+    rng = np.random.default_rng([seed, 2])
+    slow, quick = random_plant(seed, 2, 2, (10, 40), 4), random_plant(seed + 99, 2, 2, (1, 3), 1)
+    gains = rng.uniform(1, 3, (2, 2))
+
+    def respond(U):
+        if kind == "diffusive":
+            poles = np.exp(-1 / np.geomspace(0.5, 100, 8))
+            return sum(lfilter([0, 1 - p], [1, -p], U @ gains, axis=0) for p in poles)
+        Y = slow.simulate(U)
+        if kind == "linear":
+            return Y
+        return Y / Y.std(axis=0) + 0.1 * quick.simulate(U) * (1 + np.tanh(Y / Y.std(axis=0)))
+
+    U = binary(rng, rows + 2000, 2, 3)
+    Y = respond(U)
+    noise = 0.03 * rng.normal(size=(rows, 2)) + 0.3 * drift(rng, (rows, 2))
+    return (U[:rows], Y[:rows] + Y.std(axis=0) * noise), (U, Y)
+
+
 def random_plant(seed, outputs=3, inputs=3, lags=(8, 50), delay=12):
     """First- and second-order elements with dead times, a fifth of them with a zero."""
     rng = np.random.default_rng([seed, 1])

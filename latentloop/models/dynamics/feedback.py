@@ -11,6 +11,8 @@ ECHO_SPANS = np.array([1, 3, 9, 27, 81])
 ECHO_OUTPUTS = 6
 # How many standard errors prove an effect within the same row.
 PROOF = 6.0
+# The share of an input's variance below which a link to the noise, or a wander, counts as faint.
+FAINT = 0.02
 
 
 def same_row_effect(U: Array, y: Array) -> Array:
@@ -50,19 +52,39 @@ def echoes(residuals: Array) -> list[Array]:
 
 
 def has_feedback(U: Array, residuals: Array) -> bool:
-    """Granger's test: whether residuals so far predict an input beyond the inputs' own past."""
+    """Whether the data prove that a controller moved an input.
+
+    A faint link within the same row alone is more likely the input's effect on an output.
+    """
+    chance, share = _granger(U, ~_planned(U), np.vstack([residuals, _heard(residuals)]))
+    return chance < 1e-4 and (share > FAINT or hints_at_feedback(U, residuals))
+
+
+def hints_at_feedback(U: Array, residuals: Array) -> bool:
+    """Whether any input, even one that an operator holds, seems to answer earlier residuals."""
+    return _granger(U, np.ones(U.shape[1], dtype=bool), _heard(residuals))[0] < 0.01
+
+
+def _heard(residuals: Array) -> Array:
+    return np.vstack(_past_means(residuals[:ECHO_OUTPUTS])[:, :3])
+
+
+def _granger(U: Array, tested: Array, heard: Array) -> tuple[float, float]:
+    """Granger's test of whether `heard` predicts a `tested` input beyond the inputs' own past.
+
+    Gives the chance of so strong a link without a cause, and the share that it explains.
+    """
     own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
-    heard = np.vstack([residuals, *_past_means(residuals)[:ECHO_OUTPUTS, :3]])
-    spare = len(U) - len(own) - len(heard)
-    U = U[:, ~_planned(U)]
+    spare, U = len(U) - len(own) - len(heard), U[:, tested]
     if spare < 10 or not U.size:
-        return False
+        return 1.0, 0.0
     without, with_ = (
         ((U - known.T @ np.linalg.lstsq(known.T, U)[0]) ** 2).sum(axis=0) + FLOOR
         for known in (own, np.vstack([own, heard]))
     )
-    ratio = (without / with_ - 1).max() * spare / len(heard)
-    return bool(fdtrc(len(heard), spare, max(ratio, 0)) * U.shape[1] < 1e-4)
+    excess = max(float((without / with_).max()) - 1, 0)
+    chance = fdtrc(len(heard), spare, excess * spare / len(heard)) * U.shape[1]
+    return float(chance), excess / (1 + excess)
 
 
 def widened(covariance: Array, gain: Array) -> Array:
@@ -87,4 +109,9 @@ def _past_means(signals: Array) -> Array:
 def _planned(U: Array) -> Array:
     """Which inputs are mostly held or have few levels, unlike a controller's answers to noise."""
     levels = np.array([len(np.unique(column)) for column in U.T])
-    return (levels <= 3) | ((np.diff(U, axis=0) != 0).mean(axis=0) < 0.35)
+    # A binary test signal wanders a little once it is measured or its trend is removed.
+    sides = np.sign(U - (U.min(axis=0) + U.max(axis=0)) / 2)
+    sides, centred = sides - sides.mean(axis=0), U - U.mean(axis=0)
+    sizes = (sides**2).sum(axis=0) * (centred**2).sum(axis=0)
+    binary = (sides * centred).sum(axis=0) ** 2 > (1 - FAINT) * sizes
+    return binary | (levels <= 3) | ((np.diff(U, axis=0) != 0).mean(axis=0) < 0.35)

@@ -7,13 +7,20 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from latentloop.models.dynamics.channels import Channels, ChannelSearch
-from latentloop.models.dynamics.feedback import echoes, has_feedback, same_row_effect, widened
+from latentloop.models.dynamics.feedback import (
+    echoes,
+    has_feedback,
+    hints_at_feedback,
+    same_row_effect,
+    widened,
+)
 from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.noise import Weighting
 from latentloop.models.dynamics.record import Record, prepare
 from latentloop.models.dynamics.refinement import (
     Drive,
+    for_free_run,
     gain_errors,
     joint_covariance,
     polish,
@@ -26,6 +33,9 @@ from latentloop.models.dynamics.transfer import Element, check_sample_time, samp
 from latentloop.models.plain import Array
 
 NOISE_ROUNDS = 6
+# How many times the smooth estimate's gains count in the fit of the channels. Left to the rows
+# alone, a few channels give up the weak gain directions, which the rows barely show, to fit others.
+ANCHOR = 10.0
 
 
 def identify(
@@ -82,18 +92,24 @@ class Study:
         self.misfits = self._misfits(self.weightings)
         knots = self.windows.knots
         self.trial_channels = ChannelSearch(self.trial_misfits, knots, self.smooths).run(n_channels)
-        search = ChannelSearch(self.misfits, knots, self.smooths)
+        pairs = zip(self.smooths, self.misfits, strict=True)
+        self.smooth_gains = [smooth.posterior(m, self.windows.ramps) for smooth, m in pairs]
+        anchored = [
+            misfit.anchored(gains, spread / ANCHOR)
+            for misfit, (gains, spread) in zip(self.misfits, self.smooth_gains, strict=True)
+        ]
+        search = ChannelSearch(anchored, knots, self.smooths)
         self.channels = search.run(n_channels, self.trial_channels)
         self.latent_fits = self._scores(self._run(self.trial_channels))
         self.latent = LatentDynamics(self.channels.in_units(record), self.latent_fits[0])
 
     def latent_model(self) -> DynamicModel:
         # The channels' own covariance would take their directions for granted.
-        spreads = []
         gains = self.channels.outward.T @ self.channels.inward
-        for smooth, misfit, gain in zip(self.smooths, self.misfits, gains, strict=True):
-            steps, spread = smooth.posterior(misfit, self.windows.ramps)
-            spreads.append(spread + np.outer(gain - steps[:, -1], gain - steps[:, -1]))
+        spreads = [
+            spread + np.outer(gain - smooth, gain - smooth)
+            for gain, (smooth, spread) in zip(gains, self.smooth_gains, strict=True)
+        ]
         fitted = self._run(self.channels)
         return self._model(fitted, self.latent_fits, self.weightings, block_diag(*spreads))
 
@@ -106,7 +122,7 @@ class Study:
             # Pure noise costs about one for each row.
             enough = 1.1 * len(self.trial_weightings[i].rows) + 100
             trial = Search(self.trial_misfits[i], knots, prior, lag).begin(steps, enough)
-            trials.append(drive.output(polish(drive, y, trial, self.trial_weightings[i], prior, 2)))
+            trials.append(polish(drive, y, trial, self.trial_weightings[i], prior, 2))
             response = Search(self.misfits[i], knots, prior, lag).improve(trial)
             responses.append(polish(drive, y, response, self.weightings[i], prior, 15))
 
@@ -122,7 +138,15 @@ class Study:
             moved = zip(weightings, fitted - before, strict=True)
             if max(np.sum(weighting(change) ** 2) for weighting, change in moved) < 0.5:
                 break
-        fits, covariance = self._scores(np.array(trials)), joint_covariance(each(gain_errors))
+        coloured = any(w.spectrum.coloured for w in weightings)
+        if coloured and not self._may_have_feedback(weightings, fitted):
+            for i, (response, chosen) in enumerate(each(for_free_run)):
+                if chosen is not weightings[i]:
+                    unseen = replace(chosen, rows=self.trial_weightings[i].rows)
+                    trials[i] = polish(drive, self.outputs[i], trials[i], unseen, priors[i], 10)
+                    responses[i], fitted[i] = response, drive.output(response)
+        fits = self._scores(np.array(list(map(drive.output, trials))))
+        covariance = joint_covariance(each(gain_errors))
         return self._model(fitted, fits, weightings, covariance, **self._dynamics(responses))
 
     def _run(self, channels: Channels) -> Array:
@@ -135,6 +159,10 @@ class Study:
             known = w.settled(y - output)[w.rows]
             residual[w.rows] = known - known.mean()
         return residuals
+
+    def _may_have_feedback(self, weightings: list[Weighting], fitted: Array) -> bool:
+        residuals = self._residuals(weightings, fitted)
+        return self.feedback or hints_at_feedback(self.record.U, residuals)
 
     def _echoed(self, weightings: list[Weighting], fitted: Array) -> list[Weighting]:
         if not self.feedback:

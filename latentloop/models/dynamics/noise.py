@@ -41,6 +41,17 @@ class Spectrum:
         """The standard deviation of the best one-step prediction error."""
         return float(np.exp(np.log(self(frequencies(1024))).mean() / 2))
 
+    @property
+    def coloured(self) -> bool:
+        return bool(self.weights[1:].any())
+
+    def flatter(self, share: float) -> "Spectrum":
+        """With white noise added at `share` of the peak, scaled to give values of unit variance."""
+        levels = self(frequencies(1024))
+        added = share * levels.max()
+        weights = self.weights + added * np.eye(len(self.weights))[0]
+        return Spectrum(self.lags, weights * np.mean(levels / (levels + added)))
+
     def forecast_level(self, residual: Array) -> float:
         """The expected mean of the next stretch as long as `residual`: the mean, or nearer the last
         values the more the noise drifts. This is kriging, on means of blocks."""

@@ -7,7 +7,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg import eigh
 
 from latentloop.models.dynamics.descent import Prior, descend
-from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum
+from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
 from latentloop.models.dynamics.sections import (
     ABSENT,
     GAIN,
@@ -28,6 +28,10 @@ TAIL = 0.05
 IDLE_GAIN_SD = 30.0
 # An output that showed no response gives no time scale, so its lag is taken as this many samples.
 IDLE_LAG = 20.0
+# The flatter weightings to try, as white noise added in shares of the spectrum's peak.
+FLATTER = (0.01, 0.1, 1.0)
+# Mallows charges 2, but a flatter weighting chosen by chance lets drift into the gains.
+NOISE_PRICE = 4.0
 
 
 class Drive:
@@ -87,14 +91,49 @@ def reweigh(
     drive: Drive, y: Array, response: Response, weighting: Weighting, prior: Prior
 ) -> Weighting:
     """The weighting with its noise spectrum estimated again from what `response` leaves."""
-    residual, leverage = y, np.zeros(len(weighting.rows) - 1)
-    if len(response.inputs):
-        free = ~unused(response.sections)
-        output, slopes = drive.linearise(response, free)
-        white, covariance = _laplace(slopes, prior.precision[np.nonzero(free)[1]], weighting)
-        residual, leverage = y - output, np.vecdot(white.T @ covariance, white.T)
-    left = cosines(weighting.settled(residual)[weighting.rows])
-    return replace(weighting, spectrum=fit_spectrum(left, leverage))
+    left = _left(drive, y, response, weighting)
+    return replace(
+        weighting, spectrum=fit_spectrum(left, _leverage(drive, response, weighting, prior))
+    )
+
+
+def for_free_run(
+    drive: Drive, y: Array, response: Response, weighting: Weighting, prior: Prior
+) -> tuple[Response, Weighting]:
+    """The response under the weighting, this or a flatter one, that promises the best free run.
+
+    Weighting by the noise is best if the plant has the model's form. If not, it buys a good fit to
+    quick changes with a poor one to slow ones. Each weighting is charged its free-run error plus
+    the noise that it fits, as in Mallows' Cp. Flatter ones are biased under feedback.
+    """
+    if not (len(response.inputs) and weighting.spectrum.coloured):
+        return response, weighting
+    noise = weighting.spectrum(frequencies(len(weighting.rows) - 1))
+
+    def risk(fit: tuple[Response, Weighting]) -> float:
+        fitted_noise = _leverage(drive, *fit, prior) @ noise
+        return float(np.sum(_left(drive, y, fit[0], weighting) ** 2) + NOISE_PRICE * fitted_noise)
+
+    fits = [(response, weighting)]
+    for share in FLATTER:
+        flatter = replace(weighting, spectrum=weighting.spectrum.flatter(share))
+        fits.append((polish(drive, y, fits[-1][0], flatter, prior, 6), flatter))
+    return min(fits, key=risk)
+
+
+def _left(drive: Drive, y: Array, response: Response, weighting: Weighting) -> Array:
+    """The cosine coefficients of what `response` and the first state leave unexplained."""
+    return cosines(weighting.settled(y - drive.output(response))[weighting.rows])
+
+
+def _leverage(drive: Drive, response: Response, weighting: Weighting, prior: Prior) -> Array:
+    """The share of each cosine coefficient that the fit takes."""
+    if not len(response.inputs):
+        return np.zeros(len(weighting.rows) - 1)
+    free = ~unused(response.sections)
+    slopes = drive.linearise(response, free)[1]
+    white, covariance = _laplace(slopes, prior.precision[np.nonzero(free)[1]], weighting)
+    return np.vecdot(white.T @ covariance, white.T)
 
 
 def _laplace(slopes: Array, precision: Array, weighting: Weighting) -> tuple[Array, Array]:

@@ -66,6 +66,15 @@ class Misfit:
         columns, target = weighting(windows.regressors), weighting(y)
         return cls(columns @ columns.T, columns @ target, float(target @ target))
 
+    def anchored(self, gains: Array, covariance: Array) -> "Misfit":
+        """This misfit, plus the cost of straying from an estimate of the gains."""
+        knots = len(self.pull) // len(gains)
+        last, precision = slice(knots - 1, None, knots), np.linalg.pinv(covariance, hermitian=True)
+        gram, pull = self.gram.copy(), self.pull.copy()
+        gram[last, last] += precision
+        pull[last] += precision @ gains
+        return Misfit(gram, pull, float(self.total + gains @ precision @ gains))
+
 
 @dataclass
 class Smooth:
@@ -80,11 +89,11 @@ class Smooth:
     weighting: Weighting
 
     def posterior(self, misfit: Misfit, ramps: Array) -> tuple[Array, Array]:
-        """The step responses and the covariance of their gains, under another misfit."""
+        """The gains and their covariance, under another misfit."""
         spread = block_diag(*[ramps] * len(self.steps))
         root = _posterior_root(spread @ misfit.gram @ spread.T, WIDER * self.prior.ravel()) @ spread
         gains = root[:, len(ramps) - 1 :: len(ramps)]
-        return (root @ misfit.pull @ root).reshape(self.steps.shape), gains.T @ gains
+        return root @ misfit.pull @ gains, gains.T @ gains
 
 
 def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
