@@ -33,10 +33,9 @@ from latentloop.models.dynamics.estimator import DynamicPLS
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.experiment.run import run_experiment
-from latentloop.models.experiment.signals import prbs
-from tests.laws.loop import Plant, column, noise_of, noisy, random_plant, step_test, wood_berry
+from tests.laws.loop import Plant, column, noisy, plain_data, random_plant, step_test, wood_berry
 
-SEEDS = range(100, 120)
+SEEDS = range(300, 320)
 LIMIT, RATE = 4, 0.5
 LIMITS = -LIMIT, LIMIT, RATE
 PEER = ["do-mpc==5.1.2", "casadi==3.8.2"]
@@ -59,12 +58,6 @@ class Scores:
         n = len(self.iae)
         goal = {"goal": "all", "met": self.settled == n} if required else {}
         return Figure(f"{name}: seeds that settle, of {n}", self.settled, **goal)
-
-
-def plain_data(plant, seed):
-    U = prbs(2000, len(plant.u0), 10, seed)
-    Y = plant.simulate(U)
-    return U, Y + np.random.default_rng(seed).normal(0, noise_of(plant), Y.shape)
 
 
 def quality() -> Iterator[Figure]:

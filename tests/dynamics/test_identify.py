@@ -14,6 +14,7 @@ from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import from_plain, to_plain
 from tests.dynamics.experiments import (
+    awkward,
     binary,
     closed_loop,
     column,
@@ -152,6 +153,21 @@ def test_an_effect_within_the_same_row_keeps_its_gain():
     rng = np.random.default_rng(0)
     U = binary(rng, 1000, 2)
     assert_allclose(identify(U, U @ [2, 3] + 0.1 * rng.normal(size=1000)).gain, [[2, 3]], rtol=0.15)
+
+
+def test_a_same_row_effect_of_a_wandering_binary_input_is_not_taken_for_feedback():
+    rng = np.random.default_rng(0)
+    U = binary(rng, 600, 1, hold=1) + 0.08 * drift(rng, (600, 1))
+    Y = 2 * U + DynamicModel.from_elements([[Element(3, (8,))]]).simulate(U)
+    assert identify(U, Y + 0.1 * rng.normal(size=Y.shape)).gain == pytest.approx(5, rel=0.05)
+
+
+def test_a_plant_of_another_form_runs_better_under_a_flatter_weighting(monkeypatch):
+    record, (U, Y) = awkward(2, "curved")
+    chosen = fit_percent(Y[800:], identify(*record).simulate(U)[800:])
+    monkeypatch.setattr("latentloop.models.dynamics.refinement.FLATTER", ())
+    by_noise = fit_percent(Y[800:], identify(*record).simulate(U)[800:])
+    assert chosen.sum() > by_noise.sum() + 2
 
 
 def test_fractions_that_sum_to_one_are_identified_within_that_constraint():

@@ -81,6 +81,12 @@ def noise_of(model):
     return model.simulate(U).std(axis=0) / np.sqrt(10)
 
 
+def plain_data(plant, seed):
+    U = prbs(2000, len(plant.u0), 10, seed)
+    Y = plant.simulate(U)
+    return U, Y + np.random.default_rng(seed).normal(0, noise_of(plant), Y.shape)
+
+
 def noisy(model, seed):
     """A plant for `run_experiment`, with white noise on its outputs."""
     plant, noise, rng = Plant(model), noise_of(model), np.random.default_rng([seed, 1])

@@ -12,10 +12,20 @@ from scipy.optimize import lsq_linear
 from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.observer import MPCState
 from latentloop.controller.laws.programme import Quadratic, UnsolvedError
+from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import from_plain, to_plain
-from tests.laws.loop import Plant, column, lags, random_plant, rescaled, step_test, wood_berry
+from tests.laws.loop import (
+    Plant,
+    column,
+    lags,
+    plain_data,
+    random_plant,
+    rescaled,
+    step_test,
+    wood_berry,
+)
 
 NAN = np.nan
 
@@ -251,6 +261,42 @@ def test_a_direction_of_unknown_sign_is_left_alone():
     assert (mpc.blind_directions(), mpc.blind_directions([1, NAN])) == (1, 0)
     assert np.abs(U).max() < 2
     assert_allclose(Y[-1], 0.5, atol=0.03)
+
+
+def test_latent_channels_alone_settle_where_the_rows_barely_show_the_weak_gains():
+    model = identify(*plain_data(column, 219), refine=False)
+    errors, _ = step_test(column, lambda: MPC(model, -4, 4, 0.5))
+    assert np.abs(errors[:, -100:]).max() < 0.1
+
+
+def unsure():
+    return replace(lags([[1, 1], [1, 0.9]]), gain_covariance=0.04**2 * np.eye(4))
+
+
+@pytest.mark.parametrize("corner", [1.0, 1.05])
+@pytest.mark.parametrize("limit", [4, None])
+def test_a_direction_that_answers_wrongly_or_not_at_all_is_given_up(corner, limit):
+    plant, mpc = Plant(lags([[1, 1], [1, corner]])), MPC(unsure(), limit and -limit, limit)
+    Y, U = plant.run(mpc, [0.1, 0], 600, noise=0.01)
+    assert np.abs(U).max() > 2 > 0.2 > np.abs(U[-200:]).max()
+    assert_allclose(Y[-1], 0.05, atol=0.02)
+    assert "does not answer" in mpc.problem
+    assert mpc.blind_directions() == 1
+
+    twin = MPC(unsure(), limit and -limit, limit)
+    twin.state = from_plain(json.loads(json.dumps(to_plain(mpc.state))), MPCState)
+    assert_array_equal(twin.step(Y[-1], [0.1, 0]), mpc.step(Y[-1], [0.1, 0]))
+    mpc.set_model(plant.model)
+    mpc.step(plant.y, [0.1, 0])
+    assert mpc.problem is None
+
+
+@pytest.mark.parametrize(("setpoint", "load"), [([1, 0], 0), ([0, 0], [2, -2]), ([0, 0], [9, -9])])
+def test_a_doubtful_direction_of_the_right_sign_stays_in_use(setpoint, load):
+    mpc = MPC(unsure(), -4, 4)
+    _, U = Plant(unsure()).run(mpc, setpoint, 700, load=np.array(load), noise=0.01)
+    assert mpc.problem is None
+    assert np.abs(U[-100:]).max(axis=1).min() > 1.5
 
 
 def test_takes_a_python_control_system_and_leaves_its_arguments_alone():

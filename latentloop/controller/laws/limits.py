@@ -1,6 +1,6 @@
 """The limits that a control law keeps, checked once, and the safe move back inside them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import copysign, nextafter
 
@@ -130,6 +130,11 @@ class InputLimits:
             np.eye(len(u)), np.zeros(len(u)), rows / norms[:, None], high, low, primal_tol=1e-11
         )
         return u + move * scale if flag > 0 else None
+
+    def holding(self, row: Array, level: float) -> "InputLimits":
+        """These limits, and `row @ u == level`."""
+        low, high = np.append(self.rows_low, level), np.append(self.rows_high, level)
+        return replace(self, rows=np.vstack([self.rows, row]), rows_low=low, rows_high=high)
 
     def toward(self, goal: Array, previous: Array, via: Array | None = None) -> Array:
         """As far along the straight line to `goal` as the rate limits allow in one sample.

@@ -17,11 +17,14 @@ from latentloop.controller.laws.limits import (
 from latentloop.controller.laws.observer import MPCState, Observer
 from latentloop.controller.laws.plan import Plan
 from latentloop.controller.laws.programme import Bounds, Programme, UnsolvedError
+from latentloop.controller.laws.trial import REFUSED, Hold, Trial
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response, as_model
 from latentloop.models.plain import Array
 
 KEPT_PROGRAMMES = 16
+# The samples that the observer may need to follow the plant, on top of its settling time.
+FOLLOWING = 30
 
 
 class _Limit:
@@ -71,7 +74,7 @@ class MPC:
         self._given |= {"y_min": y_min, "y_max": y_max, "constraints": constraints}
         model = as_model(model)
         limits = InputLimits.checked(len(model.u0), u_min, u_max, du_max)
-        self._use(_scaled(model, limits.typical_change()))
+        self._use(_scaled(model, limits.typical_change()), None)
         self._state = self._observer.at_rest(self._start(u0))
 
     @property
@@ -83,7 +86,8 @@ class MPC:
     def state(self, state: MPCState) -> None:
         if state.version != MPCState.version:
             raise ValueError(f"this release cannot read an MPC state of version {state.version}")
-        arrays = {k: np.array(v, dtype=float) for k, v in vars(state).items() if k != "version"}
+        names = [name for name in vars(state) if name not in {"trial", "version"}]
+        arrays = {name: np.array(getattr(state, name), dtype=float) for name in names}
         response, scale = self._response, arrays["u_scale"]
         if scale.shape == response.u_scale.shape and (scale > 0).all():
             response = Response(response.model, scale)
@@ -95,8 +99,9 @@ class MPC:
                     f"the state is not from this model: its {name} must be finite and of "
                     f"shape {shape}, and has shape {array.shape}"
                 )
-        self._use(response)
-        self._state = MPCState(**arrays, version=state.version)
+        trial = deepcopy(state.trial)
+        self._use(response, trial.hold)
+        self._state = MPCState(**arrays, trial=trial, version=state.version)
 
     @property
     def steady_output(self) -> Array:
@@ -108,7 +113,8 @@ class MPC:
     def blind_directions(self, setpoint: ArrayLike = 0) -> int:
         """In how many directions the gain is nil or of unknown sign, so that errors there stay."""
         aimed = np.isfinite(vector("setpoint", setpoint, self._response.n_outputs))
-        return self._programme(aimed).plan.blind if self._bounds.free.size else 0
+        unused = self._programme(aimed).plan.blind if self._bounds.free.size else 0
+        return unused + (self._hold is not None)
 
     def set_limits(self, **limits: Any) -> None:
         """Change any of `u_min`, `u_max`, `du_max`, `y_min`, `y_max` and `constraints` at once."""
@@ -118,6 +124,10 @@ class MPC:
         on_inputs = (given[name] for name in ("u_min", "u_max", "du_max", "constraints"))
         inputs = InputLimits.checked(response.n_inputs, *on_inputs)
         outputs = interval("y", given["y_min"], given["y_max"], response.n_outputs)
+        if self._hold is not None:
+            row = self._hold.direction.inputs
+            home = inputs.nearest(response.model.u0, response.u_scale)
+            inputs = inputs if home is None else inputs.holding(row, row @ home)
         self._given, self._limits = given, inputs
         self._bounds = Bounds.of(inputs, *outputs, response.u_scale)
         self._in_force: bytes | None = None
@@ -130,8 +140,9 @@ class MPC:
                 f"the new model has (outputs, inputs) {model.gain.shape}, "
                 f"and the old one {self._response.gain.shape}"
             )
-        self._use(Response(model, self._state.u_scale))
+        self._use(Response(model, self._state.u_scale), None)
         self._observer.adopt(self._state, old)
+        self._state.trial = Trial()
         if not self._state.errors.any():
             self._state = self._observer.at_rest(self._state.u)
 
@@ -154,7 +165,33 @@ class MPC:
         state = self._state
         self.problem = None
         state.u = self._next_input(state.u, setpoint)
+        if not state.trial.decided:
+            self._watch(setpoint)
+        if self._hold is not None:
+            self.problem = " ".join(filter(None, [REFUSED, self.problem]))
         return state.u.copy()
+
+    def _watch(self, setpoint: Array) -> None:
+        """Hold a doubtful direction that does not answer, and free it if it then does."""
+        state = self._state
+        direction = None if self._in_force is None else self._current.plan.doubtful
+        if direction is None and self._hold is None:
+            return
+        trial, model = state.trial, self._response.model
+        window = self._response.settling + FOLLOWING
+        u, y = state.inputs[-1], self._observer.outputs(state)
+        if trial.hold is not None:
+            if trial.acquits(trial.hold, u, y, window):
+                self._set_hold(None)
+        elif direction is not None:
+            error, away = np.where(np.isfinite(setpoint), setpoint - y, 0), u - model.u0
+            stalled = trial.stalled(direction, error, away, window)
+            if stalled and not direction.answers(away, y - model.y0):
+                self._set_hold(Hold(direction, u.copy(), y.copy()))
+
+    def _set_hold(self, hold: Hold | None) -> None:
+        self._hold = self._state.trial.hold = hold
+        self.set_limits()
 
     def _next_input(self, u: Array, setpoint: Array) -> Array:
         bounds, limits = self._bounds, self._limits
@@ -192,8 +229,8 @@ class MPC:
         plan = Plan(self._observer, self._bounds.free, weights)
         return Programme(plan, self._observer, self._bounds)
 
-    def _use(self, response: Response) -> None:
-        self._weights = response.weights(self._output_weights)
+    def _use(self, response: Response, hold: Hold | None) -> None:
+        self._weights, self._hold = response.weights(self._output_weights), hold
         self._response, self._observer = response, Observer(response)
         self._programmes = lru_cache(KEPT_PROGRAMMES)(self._build)
         self.set_limits()

@@ -1,11 +1,12 @@
 """The state of a running MPC, and the filter that keeps it in line with the measurements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import block_diag, csc_array, eye_array
 from scipy.sparse.linalg import splu
 
+from latentloop.controller.laws.trial import Trial
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
@@ -39,6 +40,8 @@ class MPCState:
     of its square and of its product with the one before."""
     u_scale: Array
     """The typical change of each input, taken from the limits at the start."""
+    trial: Trial = field(default_factory=Trial)
+    """What is known so far about the sign of a doubtful gain direction."""
     version: int = 1
 
 
@@ -78,6 +81,10 @@ class Observer:
                 columns = transposed @ columns
             maps.append(columns.T)
         return np.array(maps)
+
+    def outputs(self, state: MPCState) -> Array:
+        """The estimate of the present outputs."""
+        return self._output.dot(state.estimate)
 
     def at_rest(self, u: Array) -> MPCState:
         response = self.response
@@ -137,7 +144,7 @@ class Observer:
         for move in np.diff(state.inputs, axis=0):
             estimate = self._transition @ estimate + self._move @ move
         estimate[self.pending] = state.estimate[old.pending]
-        estimate[self.steady] += old._output @ state.estimate - self._output @ estimate
+        estimate[self.steady] += old.outputs(state) - self._output @ estimate
         memory = self.response.settling + 1
         state.inputs = np.pad(state.inputs, [(memory, 0), (0, 0)], mode="edge")[-memory:].copy()
         state.estimate = estimate

@@ -3,11 +3,15 @@
 import numpy as np
 
 from latentloop.controller.laws.observer import Observer
+from latentloop.controller.laws.trial import Direction
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
 SIGNIFICANT = 0.75
 """How many standard errors from zero the gain in a direction must be, for it to be used."""
+
+CERTAIN = 2.5
+"""How many it must be, for its sign not to be watched."""
 
 CAUTION = 1.3
 """The weight on the error that doubtful gains add, above one as the dynamics are doubtful too."""
@@ -52,7 +56,8 @@ class Plan:
         self.blocks = np.diff(self._ends, prepend=0)
         self.levels = np.tril(np.ones((len(self.blocks),) * 2)) * self.blocks
         self.horizon = self._ends[-1] + response.settling
-        self.target_pull, self.target_hessian, self.blind = _target(response, free, weights)
+        target = _target(response, free, weights)
+        self.target_pull, self.target_hessian, self.blind, self.doubtful = target
 
         points = sampled(self.horizon, 1.12, SCORED)
         forecast, effects = self.predictions(points)
@@ -97,10 +102,13 @@ class Plan:
         return np.linalg.solve(self.hessian(price), pull)[: self.free.shape[1]]
 
 
-def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Array, int]:
+def _target(
+    response: Response, free: Array, weights: Array
+) -> tuple[Array, Array, int, Direction | None]:
     """Least squares for the steady state, without the directions whose gain could have any sign.
 
     Integral action along such a direction might drive the inputs to their limits the wrong way.
+    Also gives how many are left out, and the weakest in use whose sign is not certain.
     """
     gain = weights[:, None] * response.gain @ free
     outputs, strengths, inputs = np.linalg.svd(gain, full_matrices=False)
@@ -114,4 +122,8 @@ def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Arr
     blind = np.count_nonzero(~trusted[: np.count_nonzero(weights)])
     # Among equally good targets the nearest is taken. Step after step this leaves no offset.
     spare = np.eye(free.shape[1]) - inputs[trusted].T @ inputs[trusted]
-    return gain.T * weights, gain.T @ gain + 1e-4 * spare, int(blind)
+    doubtful = None
+    for d in np.flatnonzero(trusted & (strengths**2 < CERTAIN**2 * doubt))[-1:]:
+        row = right[d] / response.u_scale
+        doubtful = Direction(outputs[:, d] * weights, row, float(strengths[d]))
+    return gain.T * weights, gain.T @ gain + 1e-4 * spare, int(blind), doubtful
