@@ -79,7 +79,9 @@ class Monitor:
             if message.step > state.step:
                 return self._answer(state, message)
         elif isinstance(message, Command):
-            state.phase, state.commanded = message.phase, message.u
+            state.phase = message.phase
+            # A late command may have expired at the plant, which says nothing against a valve.
+            state.commanded = message.u if message.step >= state.step else {}
         elif isinstance(message, Batch):
             state.batches.append(message)
             state.recipe = message.recipe

@@ -79,13 +79,17 @@ def test_a_change_of_recipe_is_learnt_quietly_even_with_a_sensor_out():
     assert health[1390].index < 1
 
 
-@pytest.mark.parametrize(("follows", "stuck"), [(0.0, True), (0.3, False)])
-def test_a_slow_valve_is_not_a_stuck_one(follows, stuck):
+@pytest.mark.parametrize(
+    ("follows", "late", "stuck"), [(0, 0, True), (0.3, 0, False), (0, 9, False)]
+)
+def test_neither_a_slow_valve_nor_a_late_command_is_a_stuck_valve(follows, late, stuck):
     monitor, position = Monitor(MonitorSettings()), 0.0
     monitor.handle(Unit(clock="lockstep", actuators=[Actuator(name="valve", low=0, high=100)]))
-    for step in range(30):
+    for step in range(10, 40):
         health = monitor.handle(Sample(step=step, u={"valve": position}))[-1]
-        monitor.handle(Command(phase="track", expires_step=step, u={"valve": 60.0}))
+        monitor.handle(
+            Command(phase="track", step=step - late, expires_step=step, u={"valve": 60.0})
+        )
         position += follows * (60 - position)
     assert health.distrusted == ({"valve": 1} if stuck else {})
 
