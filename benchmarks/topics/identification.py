@@ -13,12 +13,17 @@ rows, and drift twice as large as the noise.
 On the DaISy sets the first half is fitted, and the fit is that of the second half in a free run
 over the whole record. SIPPY gets autoscaled data, and its figure is the best on that second half
 among its six subspace methods with defaults and four of them at order 8. The industrial dryer's
-second half lies far from its first, so every method scores below zero. On the glass furnace we fall
-short. What the inputs leave unexplained there is slow, so the noise model weights the fit toward
-quick changes, and the slow response comes out too small. A flatter weighting closes most of the
-gap, but it biases models from closed-loop data, so it is not used.
-On the steam generator the two are level. Our lead on the hair dryer comes from the operating point,
-which follows the drift toward the end of the fitted rows.
+second half lies far from its first, so every method scores below zero. Our lead on the hair dryer
+comes from the operating point, which follows the drift toward the end of the fitted rows.
+
+On the steam generator we are just behind; that plant is not linear. On the glass furnace we fall
+well short, for two reasons. Its third input acts within the same row and switches every other row.
+Our model shows that effect one row later, which keeps the gain right for control but leaves almost
+no fit on the fourth output. And a slow disturbance leaves the slow response uncertain in 623 rows.
+One flatter weighting, picked on the second half, reached the peer's figure, but blocked validation
+within the first half does not favour it, so it is not used. The rule that picks among weightings
+was set on simulated plants and on the first halves. It was scored on the second halves once before
+this benchmark, and not changed after; earlier designs were scored there several times.
 """
 
 import json

@@ -1,5 +1,6 @@
 """Constrained, offset-free predictive control that tunes itself."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
 from typing import Any
@@ -127,7 +128,7 @@ class MPC:
         if self._hold is not None:
             row = self._hold.direction.inputs
             home = inputs.nearest(response.model.u0, response.u_scale)
-            inputs = inputs if home is None else inputs.holding(row, row @ home)
+            inputs = inputs if home is None else inputs.holding(row, float(row @ home))
         self._given, self._limits = given, inputs
         self._bounds = Bounds.of(inputs, *outputs, response.u_scale)
         self._in_force: bytes | None = None
@@ -190,7 +191,8 @@ class MPC:
                 self._set_hold(Hold(direction, u.copy(), y.copy()))
 
     def _set_hold(self, hold: Hold | None) -> None:
-        self._hold = self._state.trial.hold = hold
+        self._hold: Hold | None = hold
+        self._state.trial.hold = hold
         self.set_limits()
 
     def _next_input(self, u: Array, setpoint: Array) -> Array:
@@ -230,9 +232,13 @@ class MPC:
         return Programme(plan, self._observer, self._bounds)
 
     def _use(self, response: Response, hold: Hold | None) -> None:
-        self._weights, self._hold = response.weights(self._output_weights), hold
-        self._response, self._observer = response, Observer(response)
-        self._programmes = lru_cache(KEPT_PROGRAMMES)(self._build)
+        self._weights = response.weights(self._output_weights)
+        self._hold = hold
+        self._response: Response = response
+        self._observer: Observer = Observer(response)
+        self._programmes: Callable[[bytes, bytes], Programme] = lru_cache(KEPT_PROGRAMMES)(
+            self._build
+        )
         self.set_limits()
 
     def _start(self, u0: ArrayLike | None) -> Array:

@@ -66,7 +66,7 @@ def hints_at_feedback(U: Array, residuals: Array) -> bool:
 
 
 def _heard(residuals: Array) -> Array:
-    return np.vstack(_past_means(residuals[:ECHO_OUTPUTS])[:, :3])
+    return np.concatenate(_past_means(residuals[:ECHO_OUTPUTS])[:, :3])
 
 
 def _granger(U: Array, tested: Array, heard: Array) -> tuple[float, float]:

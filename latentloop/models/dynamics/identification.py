@@ -35,6 +35,7 @@ from latentloop.models.plain import Array
 NOISE_ROUNDS = 6
 # How many times the smooth estimate's gains count in the fit of the channels. Left to the rows
 # alone, a few channels give up the weak gain directions, which the rows barely show, to fit others.
+# Drift lessens it, because the smooth gains then lean on their prior and come out too small.
 ANCHOR = 10.0
 
 
@@ -95,8 +96,10 @@ class Study:
         pairs = zip(self.smooths, self.misfits, strict=True)
         self.smooth_gains = [smooth.posterior(m, self.windows.ramps) for smooth, m in pairs]
         anchored = [
-            misfit.anchored(gains, spread / ANCHOR)
-            for misfit, (gains, spread) in zip(self.misfits, self.smooth_gains, strict=True)
+            misfit.anchored(gains, spread * w.spectrum.drift / ANCHOR)
+            for misfit, (gains, spread), w in zip(
+                self.misfits, self.smooth_gains, plain, strict=True
+            )
         ]
         search = ChannelSearch(anchored, knots, self.smooths)
         self.channels = search.run(n_channels, self.trial_channels)

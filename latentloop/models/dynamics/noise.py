@@ -45,6 +45,11 @@ class Spectrum:
     def coloured(self) -> bool:
         return bool(self.weights[1:].any())
 
+    @property
+    def drift(self) -> float:
+        """How many times stronger the slowest noise is than white noise would be; at least 1."""
+        return max(float(self(np.zeros(1))[0]) / self.innovation_sd**2, 1.0)
+
     def flatter(self, share: float) -> "Spectrum":
         """With white noise added at `share` of the peak, scaled to give values of unit variance."""
         levels = self(frequencies(1024))
