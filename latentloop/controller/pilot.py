@@ -108,6 +108,9 @@ class Pilot:
             self.law = self._build(u)
             self.law.state = state.pi
 
+    def blind_directions(self, setpoint: Array) -> int:
+        return self.law.blind_directions(setpoint) if self._predictive and self.law else 0
+
     def use(self, model: DynamicModel, u: Array) -> None:
         self.model = model
         if self._predictive and self.law:

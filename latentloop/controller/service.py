@@ -244,6 +244,11 @@ class Controller:
             kept = to_tags(self._outputs, state.target) if state.scheduled else {}
             state.scheduled, state.mid_course.goal = state.scheduled + 1, None
             self._announce(state, Setpoint(cause="schedule", y=kept | change.y))
+            if blind := self._pilot.blind_directions(state.target):
+                text = (
+                    f"The gain is nil or of unknown sign in {blind} direction(s), so errors remain."
+                )
+                self._out.append(Event(code="blind_directions", text=text, level="warning"))
 
     def _announce(self, state: ControllerState, setpoint: Setpoint | None) -> None:
         if setpoint is not None:

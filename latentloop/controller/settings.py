@@ -9,7 +9,7 @@ from latentloop.bus.service import Settings, Step
 
 
 class ExperimentSettings(Settings, kw_only=True):
-    """At most `samples` of excitation in stages of `stage_samples`, to identify the dynamics.
+    """At most `samples` of excitation in stages of at least `stage_samples`, to identify the dynamics.
 
     Then `learn_batches` are each made at other settings, so that some are good and some are not.
     `probe_samples` is the length of the dither that re-identifies a changed plant, and `probe_size`
@@ -17,7 +17,7 @@ class ExperimentSettings(Settings, kw_only=True):
     """
 
     samples: Step = 2000
-    stage_samples: Annotated[int, Meta(ge=50)] = 1000
+    stage_samples: Annotated[int, Meta(ge=50)] = 500
     hold: Annotated[int, Meta(ge=1)] = 10
     learn_batches: Step = 50
     probe_samples: Step = 800

@@ -24,6 +24,7 @@ def more(site, items, count):
 
 def test_a_plant_gets_only_advice_whatever_a_message_claims_until_commands_are_turned_on(site):
     tank, _, controller = running(site, TANK)
+    site.until(lambda: tank.heard["unit"])
     described = wire.decode("l/tank/unit", json.dumps(tank.heard["unit"][0]).encode())
     assert isinstance(described, Unit) and not described.simulated
     described.simulated = 1

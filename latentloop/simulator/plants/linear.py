@@ -37,11 +37,14 @@ class LinearPlant(Plant):
         self.description = description
         self.noise_sd = np.broadcast_to(np.asarray(noise_sd, dtype=float), outputs)
         self.outputs = np.zeros(outputs)
-        self._nominal = np.array([actuator.nominal for actuator in description.actuators])
-        self._run = ModelRun.at_rest(DynamicModel.from_control(system, description.sample_time))
+        rest = [actuator.nominal for actuator in description.actuators]
+        model = DynamicModel.from_control(system, description.sample_time)
+        self._run = ModelRun.at_rest(
+            replace(model, u0=np.r_[rest, [0.0] * len(description.upsets)])
+        )
 
     def step(self, u: Array, loads: Array) -> Array:
-        self.outputs = self._run.step(np.concatenate((u - self._nominal, loads)))
+        self.outputs = self._run.step(u, loads)
         return self.outputs
 
 
