@@ -7,9 +7,10 @@ have no limits. Models come from 2000 samples with a peak input of 1, and white 
 the variance that PRBS gives each output. Random plants have 2 to 4 inputs and outputs, one or two
 lags and up to 12 samples of dead time in each element, and setpoints within reach.
 
-No setting was tuned on these seeds. Plain PRBS does not always show the weakest gain direction: on
-40 other seeds, one column model and one random plant's had it within 0.75 standard errors of zero.
-The MPC then leaves that direction alone, so the loop is stable but keeps an offset.
+No setting was tuned on these seeds. Plain PRBS does not always show the weakest gain direction: of
+60 other seeds, one column model and one random plant's had it within 0.75 standard errors of zero.
+The MPC then leaves that direction alone, so the loop is stable but keeps an offset. One more random
+plant was steered so cautiously along it that it settled too late.
 
 The IAE counts one engineering unit of every output alike, and the optimised PI is tuned for that.
 "Equal weights" tells the MPC the same with `output_weights=1`. Its default weights do not depend on
@@ -39,7 +40,7 @@ from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.experiment.run import run_experiment
 from tests.laws.loop import Plant, column, noisy, plain_data, random_plant, step_test, wood_berry
 
-SEEDS = range(300, 320)
+SEEDS = range(400, 420)
 LIMIT, RATE = 4, 0.5
 LIMITS = -LIMIT, LIMIT, RATE
 PEER = ["do-mpc==5.1.2", "casadi==3.8.2"]

@@ -269,6 +269,24 @@ def test_latent_channels_alone_settle_where_the_rows_barely_show_the_weak_gains(
     assert np.abs(errors[:, -100:]).max() < 0.1
 
 
+def test_a_loop_that_swings_ever_wider_is_detuned_and_settles():
+    def delayed_by(delay):
+        return DynamicModel.from_elements([[Element(2, (20,), delay=delay)]])
+
+    plant, mpc = Plant(delayed_by(7)), MPC(delayed_by(2), -4, 4)
+    Y, _ = plant.run(mpc, 1, 1000)
+    assert mpc.state.swings.unstable
+    assert_allclose(Y[-100:], 1, atol=0.01)
+
+
+def test_noise_and_swinging_setpoints_do_not_detune():
+    plant, mpc = Plant(wood_berry), MPC(wood_berry, -1, 1)
+    for seed, size in enumerate(0.2 * (-1.5) ** np.arange(8)):
+        plant.run(mpc, [size, 0], 200, noise=0.1, seed=seed)
+    plant.run(mpc, [0, 0], 2000, noise=0.5)
+    assert not mpc.state.swings.unstable
+
+
 def unsure():
     return replace(lags([[1, 1], [1, 0.9]]), gain_covariance=0.04**2 * np.eye(4))
 

@@ -18,6 +18,7 @@ from latentloop.controller.laws.limits import (
 from latentloop.controller.laws.observer import MPCState, Observer
 from latentloop.controller.laws.plan import Plan
 from latentloop.controller.laws.programme import Bounds, Programme, UnsolvedError
+from latentloop.controller.laws.swings import DETUNED, Swings
 from latentloop.controller.laws.trial import REFUSED, Hold, Trial
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response, as_model
@@ -87,7 +88,7 @@ class MPC:
     def state(self, state: MPCState) -> None:
         if state.version != MPCState.version:
             raise ValueError(f"this release cannot read an MPC state of version {state.version}")
-        names = [name for name in vars(state) if name not in {"trial", "version"}]
+        names = [name for name in vars(state) if name not in {"trial", "swings", "version"}]
         arrays = {name: np.array(getattr(state, name), dtype=float) for name in names}
         response, scale = self._response, arrays["u_scale"]
         if scale.shape == response.u_scale.shape and (scale > 0).all():
@@ -100,9 +101,9 @@ class MPC:
                     f"the state is not from this model: its {name} must be finite and of "
                     f"shape {shape}, and has shape {array.shape}"
                 )
-        trial = deepcopy(state.trial)
+        trial, swings = deepcopy((state.trial, state.swings))
         self._use(response, trial.hold)
-        self._state = MPCState(**arrays, trial=trial, version=state.version)
+        self._state = MPCState(**arrays, trial=trial, swings=swings, version=state.version)
 
     @property
     def steady_output(self) -> Array:
@@ -143,7 +144,7 @@ class MPC:
             )
         self._use(Response(model, self._state.u_scale), None)
         self._observer.adopt(self._state, old)
-        self._state.trial = Trial()
+        self._state.trial, self._state.swings = Trial(), Swings()
         if not self._state.errors.any():
             self._state = self._observer.at_rest(self._state.u)
 
@@ -166,13 +167,24 @@ class MPC:
         state = self._state
         self.problem = None
         state.u = self._next_input(state.u, setpoint)
+        state.swings.wait -= 1
+        if state.swings.wait < 0:
+            self._watch_swings(setpoint)
         if not state.trial.decided:
-            self._watch(setpoint)
+            self._watch_sign(setpoint)
         if self._hold is not None:
             self.problem = " ".join(filter(None, [REFUSED, self.problem]))
         return state.u.copy()
 
-    def _watch(self, setpoint: Array) -> None:
+    def _watch_swings(self, setpoint: Array) -> None:
+        state, aims = self._state, np.where(np.isfinite(setpoint), setpoint, 0)
+        known = state.swings.unstable
+        state.swings.look(state.u / state.u_scale, aims, self._response.settling)
+        if state.swings.unstable and not known:
+            self._use(self._response, self._hold)
+            self.problem = DETUNED
+
+    def _watch_sign(self, setpoint: Array) -> None:
         """Hold a doubtful direction that does not answer, and free it if it then does."""
         state = self._state
         direction = None if self._in_force is None else self._current.plan.doubtful
@@ -229,7 +241,7 @@ class MPC:
     def _build(self, aimed: bytes, _shape: bytes) -> Programme:
         weights = self._weights * np.frombuffer(aimed, dtype=bool)
         plan = Plan(self._observer, self._bounds.free, weights)
-        return Programme(plan, self._observer, self._bounds)
+        return Programme(plan, self._observer, self._bounds, self._state.swings.unstable)
 
     def _use(self, response: Response, hold: Hold | None) -> None:
         self._weights = response.weights(self._output_weights)

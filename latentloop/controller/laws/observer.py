@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import block_diag, csc_array, eye_array
 from scipy.sparse.linalg import splu
 
+from latentloop.controller.laws.swings import Swings
 from latentloop.controller.laws.trial import Trial
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
@@ -42,6 +43,8 @@ class MPCState:
     """The typical change of each input, taken from the limits at the start."""
     trial: Trial = field(default_factory=Trial)
     """What is known so far about the sign of a doubtful gain direction."""
+    swings: Swings = field(default_factory=Swings)
+    """Whether the inputs swing ever wider."""
     version: int = 1
 
 

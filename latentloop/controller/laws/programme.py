@@ -91,7 +91,7 @@ class Programme:
     Its argument is the observer's estimate, the last input and the setpoint, end to end.
     """
 
-    def __init__(self, plan: Plan, observer: Observer, bounds: Bounds) -> None:
+    def __init__(self, plan: Plan, observer: Observer, bounds: Bounds, unstable: bool) -> None:
         response, free = observer.response, bounds.free
         n_blocks, n_free = len(plan.blocks), free.shape[1]
         columns = np.eye(observer.size + response.n_inputs + response.n_outputs)
@@ -130,7 +130,7 @@ class Programme:
             ]
         )
         gradient = plan.estimate_pull @ estimate
-        hessian = plan.hessian(move_price(plan, observer))
+        hessian = plan.hessian(move_price(plan, observer, unstable))
         self._path = Quadratic(hessian, rows, self._felt.sum(), 300)
 
         target = -np.linalg.solve(plan.target_hessian, target_gradient)

@@ -17,16 +17,20 @@ SLACK = 0.15
 LATENESS = 0.015
 """The error in timing to allow for, as a share of the plant's lag. It is at least half a sample."""
 
+WARY = 4.0
+"""How many times that error, and then the price, grow once the loop has proved unstable."""
 
-def move_price(plan: Plan, observer: Observer) -> float:
-    risks = Risk(plan, observer)
+
+def move_price(plan: Plan, observer: Observer, unstable: bool) -> float:
+    wariness = WARY if unstable else 1.0
+    risks = Risk(plan, observer, wariness)
     # No price lowers the risk at steady state, so a poor model is only kept from adding to it.
     allowed = max(RISK, 1.5 * risks(PRICES[0])[0])
     low, high = -1, len(PRICES) - 1
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if risks(PRICES[middle]).max() <= allowed else (middle, high)
-    return float(PRICES[high])
+    return wariness * float(PRICES[high])
 
 
 class Risk:
@@ -37,7 +41,7 @@ class Risk:
     early or late, and a little more or less than it is told.
     """
 
-    def __init__(self, plan: Plan, observer: Observer) -> None:
+    def __init__(self, plan: Plan, observer: Observer, wariness: float = 1.0) -> None:
         response = observer.response
         self._plan = plan
         angles = np.geomspace(0.02 / response.settling, np.pi, 48)
@@ -50,7 +54,7 @@ class Risk:
         self._bands = 1 / (1 + (angles[:, None] * response.lags / 3) ** 2)
         plant = observer.forecast(np.zeros(1, dtype=int))[0] @ self._from_moves
         self._plant = plant / response.y_scale[:, None] @ np.linalg.pinv(self._inputs)
-        lateness = max(0.5, LATENESS * np.median(response.lags))
+        lateness = wariness * max(0.5, LATENESS * np.median(response.lags))
         self._slips = np.minimum(angles * lateness, 2) ** 2 + SLACK**2
 
     def __call__(self, price: float) -> Array:

@@ -1,0 +1,64 @@
+"""Notices inputs that swing ever wider, as they do if the model's dynamics are too far off."""
+
+from dataclasses import dataclass, field
+
+from latentloop.models.plain import Array
+
+GROWTH, IN_A_ROW = 1.1, 4
+"""So many swings in a row, each so much wider than the last, count as an unstable loop."""
+
+SMALL, HUGE = 0.1, 1.5
+"""In typical changes: a move back that is only noise, and a swing that has no room to grow."""
+
+UNUSUAL = 3.5
+"""The last of them must be this many times the usual swing, or noise would pass in the end."""
+
+LOOKS = 50
+"""About how often the inputs are looked at in a settling time."""
+
+DETUNED = "The inputs swung ever wider, so moves are gentler from now on; identify a better model."
+
+
+@dataclass
+class Swing:
+    """One input's present swing, from `start` to `reach`, and the width of the one before."""
+
+    start: float
+    reach: float
+    last_width: float = 0.0
+    usual_width: float = 0.0
+    growths: int = 0
+
+    @property
+    def unstable(self) -> bool:
+        return self.growths >= IN_A_ROW and self.last_width > min(UNUSUAL * self.usual_width, HUGE)
+
+    def follow(self, level: float) -> None:
+        width = abs(self.reach - self.start)
+        if (level - self.reach) * (self.reach - self.start) >= 0:
+            self.reach = level
+        elif abs(level - self.reach) > max(SMALL, width / 4):
+            grew = self.last_width > SMALL and width > min(GROWTH * self.last_width, HUGE)
+            self.growths = self.growths + 1 if grew else 0
+            self.usual_width += 0.1 * (self.last_width - self.usual_width)
+            self.start, self.reach, self.last_width = self.reach, level, width
+
+
+@dataclass
+class Swings:
+    """The running state. A new setpoint starts the count again, since it may swing by itself."""
+
+    wait: int = 0
+    aims: list[float] = field(default_factory=list)
+    inputs: list[Swing] = field(default_factory=list)
+    unstable: bool = False
+
+    def look(self, levels: Array, aims: Array, settling: int) -> None:
+        """Take in the scaled inputs, and say in `wait` how many samples to skip."""
+        self.wait = settling // LOOKS
+        if aims.tolist() != self.aims:
+            self.aims = aims.tolist()
+            self.inputs = [Swing(level, level) for level in levels.tolist()]
+        for swing, level in zip(self.inputs, levels.tolist(), strict=True):
+            swing.follow(level)
+            self.unstable |= swing.unstable
