@@ -33,6 +33,8 @@ DEADBAND = 0.1
 BOUNDED_STEP = 0.75
 CALM_BATCHES = 3
 AWAITED_GRADES = 50
+# This many of the class model's spreads past its threshold, a failure is no matter of chance.
+SURE = 1.0
 # In the class model's spreads: what a failure adds to the margin, and what a pass takes off.
 CAUTION_UP, CAUTION_DOWN, MOST_CAUTION = 0.4, 0.01, 2.0
 # Moving an actuator by its excitation is worth it to mend this many sds of the batches' spread.
@@ -56,7 +58,7 @@ class Correction:
     move: Array | None = None  # from the nominal inputs, while a correction lasts
     calm: int = 0
     frontier: Frontier | None = None
-    # The latest batches that were called good, and whether each was made at the frontier.
+    # The latest batches that were called good, and whether each was surely so at the frontier.
     vouched: dict[int, bool] = field(default_factory=dict)
     caution: float = 0.0  # further margin, learnt from the lab's failures of such batches
     contradicted: bool = False
@@ -132,7 +134,9 @@ class Correction:
         if verdict.batch != self.forecast_batch or known.dynamics is None:
             return None
         if verdict.good:
-            self.vouched[verdict.batch] = bool(self.frontier and self.frontier.pressed)
+            lead = (verdict.response or 0) - (verdict.threshold or 0)
+            sure = lead > SURE * known.classes[0].response_sd
+            self.vouched[verdict.batch] = bool(sure and self.frontier and self.frontier.pressed)
             self.vouched.pop(verdict.batch - AWAITED_GRADES, None)
         passed = verdict.good or self.passed_on_estimates
         doubted, self.contradicted = self.contradicted or not passed, False

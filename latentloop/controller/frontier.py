@@ -17,7 +17,7 @@ from latentloop.models.plain import Array
 
 # After this many batches in a row that fall short even at the frontier, it moves by this many
 # standard deviations of the features. It comes back as fast while it is not needed.
-_PATIENCE = 6
+_PATIENCE, _PATIENCE_AFTER_RETREAT = 6, 2
 _STRIDE = 0.25
 
 
@@ -40,7 +40,7 @@ class Frontier:
 
     def note(self, enough: bool) -> None:
         self.in_vain = self.in_vain + 1 if self.pressed and not enough else 0
-        if self.in_vain == _PATIENCE:
+        if self.in_vain >= (_PATIENCE if self.slack >= 0 else _PATIENCE_AFTER_RETREAT):
             self.slack, self.in_vain = self.slack + _STRIDE, 0
         elif not self.pressed and self.slack > 0:
             self.slack -= _STRIDE

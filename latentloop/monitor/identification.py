@@ -54,8 +54,8 @@ class Identification:
         known = isfinite(sum(tick.u.tolist()))
         u = tick.u if known else held_inputs(tick.recent(100)[0], self.run.model.u0)[-1]
         expected = self.run.step(u)
-        # No probe can follow while the classes are learnt, by moves wider than the model's own.
-        watching = settings.renew and not self.mismatched and tick.phase != "learn"
+        # An experiment is itself the cure for a mismatch, and must not be cut short by one.
+        watching = settings.renew and not self.mismatched and tick.phase not in (*_EXPERIMENT_PHASES, "learn")
         if watching and self.watch is not None and self.watch.update(tick.y, expected):
             self.mismatched, self.experiment_rows = True, 0
             tick.event(

@@ -17,7 +17,9 @@ from latentloop.models.plain import Array
 # In standard deviations of the usual change in the model's error from one span to the next.
 _CLEAR = 5.0
 _TOLERATED_SHARE = 0.25
-_MOVES_KEPT, _MISSES_NEEDED = 5, 4
+_MOVES_KEPT, _MISSES_NEEDED = 4, 3
+# A load and the correction that it calls for are over within this many spans, and count once.
+_SPANS_PER_MOVE = 5
 
 
 @dataclass
@@ -28,6 +30,7 @@ class MismatchWatch:
     usual: Array
     last_means: Array | None = None
     missed: list[bool] = field(default_factory=list)
+    spans_since_move: int = _SPANS_PER_MOVE
 
     @classmethod
     def learn(cls, model: DynamicModel, measured: Array, expected: Array) -> Self:
@@ -49,9 +52,11 @@ class MismatchWatch:
             return False
         plant, model = (self.last_means - before).reshape(2, -1) / self.usual
         moved, predicted, error = np.nan_to_num(np.abs([plant, model, plant - model])).max(axis=1)
+        self.spans_since_move += 1
         if min(moved, predicted) > _CLEAR:
-            miss = bool(error > max(_CLEAR, _TOLERATED_SHARE * predicted))
-            self.missed = [*self.missed, miss][-_MOVES_KEPT:]
+            if self.spans_since_move >= _SPANS_PER_MOVE:
+                self.missed, self.spans_since_move = [*self.missed, False][-_MOVES_KEPT:], 0
+            self.missed[-1] |= bool(error > max(_CLEAR, _TOLERATED_SHARE * predicted))
         return sum(self.missed) >= _MISSES_NEEDED
 
 
