@@ -17,7 +17,7 @@ class ExperimentSettings(Settings, kw_only=True):
     """
 
     samples: Step = 2000
-    stage_samples: Annotated[int, Meta(ge=50)] = 500
+    stage_samples: Annotated[int, Meta(ge=50)] = 1000
     hold: Annotated[int, Meta(ge=1)] = 10
     learn_batches: Step = 50
     probe_samples: Step = 800
