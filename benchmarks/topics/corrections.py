@@ -7,13 +7,21 @@ plant, lots and noise with the inputs left at nominal. Training never sees an up
 The run-to-run baseline is an EWMA controller on the logarithm of the lab's measured defect index.
 It is given the plant's true gains, and its weight and its largest move are the best of a grid on
 these very seeds. It aims at the quality that the nominal recipe gives. In the second form its aim
-is tuned as well, which lets it run as fine as the plant allows before any upset comes.
+is far lower, which lets it run as fine as the plant allows before any upset comes. The
+line puts no price on fine pellets short of dust, so that form is close to the least that any
+controller can reach, and ours does not beat it: it leaves the nominal recipe only when it must.
+
+`pellets` has an upset of 1.5 sd. At 2 sd, also shown, about one lot in twelve is too weak for any
+setting.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
 from msgspec.structs import replace
 
 from benchmarks.harness import Figure
@@ -34,9 +42,13 @@ def with_upset(name: str, upset: str | None = None, size: float | None = None) -
     return replace(scenario, plant=replace(scenario.plant, upsets=[changed]))
 
 
+def each_seed(work: Callable[[int], Any]) -> list[Any]:
+    return Parallel(n_jobs=-1)(delayed(work)(seed) for seed in SEEDS)
+
+
 def off_spec(scenario: Scenario) -> tuple[float, float]:
     """Percentages with and without correction."""
-    runs = [run(scenario, seed=seed).metrics for seed in SEEDS]
+    runs = each_seed(lambda seed: run(scenario, seed=seed).metrics)
     names = "off_spec_rate", "off_spec_rate_uncorrected"
     corrected, uncorrected = (100 * np.mean([each[name] for each in runs]) for name in names)
     return corrected, uncorrected
@@ -65,7 +77,7 @@ class AverageLot:
         return (low + high) / 2
 
 
-def run_to_run(scenario: Scenario, seed: int, weight: float, reach: float, offset: float) -> float:
+def run_to_run(scenario: Scenario, weight: float, reach: float, offset: float, seed: int) -> float:
     nominal, slopes = true_gains(scenario)
     truth, start = Truth(), scenario.plant.first_disturbance
     plant = Simulator(scenario.plant, scenario.samples, seed, truth=truth)
@@ -87,7 +99,7 @@ def run_to_run(scenario: Scenario, seed: int, weight: float, reach: float, offse
 
 def best_run_to_run(scenario: Scenario, offsets: list[float]) -> float:
     return 100 * min(
-        np.mean([run_to_run(scenario, seed, *tuning) for seed in SEEDS])
+        np.mean(each_seed(partial(run_to_run, scenario, *tuning)))
         for tuning in product([0.3, 0.6, 0.9], [0.9, 1.1, 1.3], offsets)
     )
 
@@ -101,9 +113,10 @@ def quality() -> Iterator[Figure]:
     pellets = with_upset("pellets")
     corrected, uncorrected = off_spec(pellets)
     yield against("`pellets`", corrected, "uncorrected", uncorrected, 5)
-    for peer, offsets in {"EWMA": [0.0], "EWMA, aim tuned too": [-0.4, -0.8]}.items():
+    for peer, offsets in {"EWMA": [0.0], "EWMA that always runs fine": [-0.8]}.items():
         yield against("`pellets`", corrected, peer, best_run_to_run(pellets, offsets), 2)
     for name, scenario, times in [
+        ("`pellets`, 2 sd", with_upset("pellets", size=2), 5),
         ("`wine`", with_upset("wine"), 5),
         ("`column`", with_upset("column"), 5),
         ("`pellets`, TGA alone 3 sd low", with_upset("pellets", "low_TGA", 3), 5),

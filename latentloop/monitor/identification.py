@@ -55,7 +55,11 @@ class Identification:
         u = tick.u if known else held_inputs(tick.recent(100)[0], self.run.model.u0)[-1]
         expected = self.run.step(u)
         # An experiment is itself the cure for a mismatch, and must not be cut short by one.
-        watching = settings.renew and not self.mismatched and tick.phase not in (*_EXPERIMENT_PHASES, "learn")
+        watching = (
+            settings.renew
+            and not self.mismatched
+            and tick.phase not in (*_EXPERIMENT_PHASES, "learn")
+        )
         if watching and self.watch is not None and self.watch.update(tick.y, expected):
             self.mismatched, self.experiment_rows = True, 0
             tick.event(
