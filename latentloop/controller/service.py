@@ -216,7 +216,7 @@ class Controller:
 
     def _may_correct(self, state: ControllerState) -> bool:
         busy = state.scheduled or (self._commands and not state.experiment.commissioned)
-        return bool(state.known.classes) and not (busy or state.known.provisional or state.alarms)
+        return bool(state.known.classes) and not (busy or state.known.provisional or state.holding)
 
     def _mend_batch(self, state: ControllerState, health: Health) -> None:
         course, correction, actuators = state.mid_course, state.correction, self._actuators

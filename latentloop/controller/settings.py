@@ -9,7 +9,7 @@ from latentloop.bus.service import Settings, Step
 
 
 class ExperimentSettings(Settings, kw_only=True):
-    """At most `samples` of excitation in stages of at least `stage_samples`, to identify the dynamics.
+    """At most `samples` of excitation, in stages of at least `stage_samples`, find the dynamics.
 
     Then `learn_batches` are each made at other settings, so that some are good and some are not.
     `probe_samples` is the length of the dither that re-identifies a changed plant, and `probe_size`

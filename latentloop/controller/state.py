@@ -32,6 +32,11 @@ class ControllerState:
     distrusted_at: dict[str, int] = field(default_factory=dict)  # the latest step, by measurement
     pilot: PilotState = field(default_factory=PilotState)
 
+    @property
+    def holding(self) -> bool:
+        """Every alarm holds the plant, except the law's own word that it moves with care."""
+        return bool(self.alarms) and self.alarms != ["safe_move"]
+
     def alarm(self, code: str, active: bool, text: str) -> list[Message]:
         """Raise or clear an alarm. The result has its event, if that changed anything."""
         if active == (code in self.alarms):

@@ -45,7 +45,7 @@ def _plan(
 ) -> tuple[Phase, Array, Array | None]:
     """The phase, the inputs to go to, and the setpoint if the law is to find the way instead."""
     experiment, dynamics = state.experiment, state.known.dynamics
-    if state.alarms and any(alarm != "safe_move" for alarm in state.alarms):
+    if state.holding:
         return "hold", state.u, None
     steering = state.scheduled or state.correction.move is not None
     goal, target = actuators.nominal, state.target

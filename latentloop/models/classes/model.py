@@ -102,14 +102,6 @@ class ClassModel:
         return float(self.defective.cdf(self.threshold))
 
     @property
-    def cv_sensitivity(self) -> float | None:
-        return self.validation.sensitivity.value if self.validation else None
-
-    @property
-    def cv_specificity(self) -> float | None:
-        return self.validation.specificity.value if self.validation else None
-
-    @property
     def informative(self) -> bool:
         """False when held-out rows were told apart no better than by chance."""
         return self.validation is None or self.validation.chance < SIGNIFICANCE

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from latentloop.bus.messages import Actuator, Measurement, Unit
+from latentloop.bus.messages import Unit
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import Element, TransferMatrix
 from latentloop.models.plain import Array
@@ -46,23 +46,6 @@ class LinearPlant(Plant):
     def step(self, u: Array, loads: Array) -> Array:
         self.outputs = self._run.step(u, loads)
         return self.outputs
-
-
-def control_plant(
-    system: Any,
-    sample_time: float = 1.0,
-    u_min: float = -4.0,
-    u_max: float = 4.0,
-    du_max: float | None = None,
-    noise_sd: ArrayLike = 0.0,
-) -> LinearPlant:
-    """A plant from a python-control system, whose signal names become the tags."""
-    actuators = [
-        Actuator(name=name, low=u_min, high=u_max, max_move=du_max) for name in system.input_labels
-    ]
-    measurements = [Measurement(name=name) for name in system.output_labels]
-    unit = Unit(sample_time=sample_time, actuators=actuators, measurements=measurements)
-    return LinearPlant(system, unit, noise_sd)
 
 
 def described_plant(settings: PlantSettings, random: Generator) -> LinearPlant:
