@@ -23,7 +23,7 @@ def test_a_saved_model_scores_as_it_did(cli, kind):
     then = pd.read_csv(STORED / f"{kind}.scored.csv")
     now = pd.read_csv(io.StringIO(cli("score", STORED / f"{kind}.json", table).out))
     now = now[then.columns].tail(len(then)).reset_index(drop=True)
-    pd.testing.assert_frame_equal(now.fillna(0), then.fillna(0), check_dtype=False, atol=1e-6)
+    pd.testing.assert_frame_equal(now, then, check_dtype=False, atol=1e-6)
 
 
 def test_a_scenarios_services_resume_from_their_stored_state():
