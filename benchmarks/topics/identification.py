@@ -16,14 +16,10 @@ among its six subspace methods with defaults and four of them at order 8. The in
 second half lies far from its first, so every method scores below zero. Our lead on the hair dryer
 comes from the operating point, which follows the drift toward the end of the fitted rows.
 
-On the steam generator we are just behind; that plant is not linear. On the glass furnace we fall
-well short, for two reasons. Its third input acts within the same row and switches every other row.
-Our model shows that effect one row later, which keeps the gain right for control but leaves almost
-no fit on the fourth output. And a slow disturbance leaves the slow response uncertain in 623 rows.
-One flatter weighting, picked on the second half, reached the peer's figure, but blocked validation
-within the first half does not favour it, so it is not used. The rule that picks among weightings
-was set on simulated plants and on the first halves. It was scored on the second halves once before
-this benchmark, and not changed after; earlier designs were scored there several times.
+On the steam generator we are just behind; that plant is not linear. The glass furnace's third input
+acts within the same row, and our narrow lead there rests on modelling that. The rules were set on
+simulated plants and on the first halves, but designs were scored on the second halves several times
+along the way, so these are not blind figures.
 """
 
 import json

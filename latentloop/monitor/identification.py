@@ -111,7 +111,7 @@ class Identification:
             return
         if self.mismatched and self.run is not None:
             self.mismatched = False
-            old = self.run.model.simulate(inputs, inputs[0])
+            old = ModelRun.at_rest(self.run.model, inputs[0]).follow(inputs)
             errors = [np.nanstd((outputs - each)[rows], axis=0) for each in (expected, old)]
             if errors[0].all() and np.mean(errors[1] / errors[0]) < 1 / _BETTER:
                 self.watch = MismatchWatch.learn(self.run.model, outputs[rows], old[rows])

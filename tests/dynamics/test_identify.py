@@ -149,10 +149,12 @@ def test_gaps_spikes_and_a_moving_start_do_little_harm():
     assert_array_equal((U, Y), before)
 
 
-def test_an_effect_within_the_same_row_keeps_its_gain():
+def test_an_effect_within_the_same_row_keeps_its_gain_and_its_timing():
     rng = np.random.default_rng(0)
     U = binary(rng, 1000, 2)
-    assert_allclose(identify(U, U @ [2, 3] + 0.1 * rng.normal(size=1000)).gain, [[2, 3]], rtol=0.15)
+    model, fresh = identify(U, U @ [2, 3] + 0.1 * rng.normal(size=1000)), binary(rng, 200, 2)
+    assert_allclose(model.gain, [[2, 3]], rtol=0.15)
+    assert fit_percent(fresh @ [[2], [3]], model.simulate(fresh)) > 90
 
 
 def test_a_same_row_effect_of_a_wandering_binary_input_is_not_taken_for_feedback():

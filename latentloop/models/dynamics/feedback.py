@@ -16,22 +16,24 @@ FAINT = 0.02
 
 
 def same_row_effect(U: Array, y: Array) -> Array:
-    """What planned moves did to `y` in the very row in which they were made.
+    """What a unit move of each input does to `y` in the very row in which it is made.
 
     Rows logged slowly show this. Without it the effect arrives one sample later, where a model can
     follow it. For an input that may be under feedback it cannot be told from the controller.
     """
-    moves = np.diff(U, axis=0, prepend=U[:1])[:, _planned(U)]
+    planned, effects = _planned(U), np.zeros(U.shape[1])
+    moves = np.diff(U, axis=0, prepend=U[:1])[:, planned]
     past = [delayed(np.column_stack([U, y]), lag) for lag in (1, 2, 3)]
     X = np.column_stack([moves, *past, np.ones(len(y))])
     whole = np.flatnonzero(~np.isnan(X.sum(axis=1) + y))[3:]
     if len(whole) < 3 * X.shape[1]:
-        return np.zeros(len(y))
+        return effects
     inverse = np.linalg.pinv(X[whole].T @ X[whole], hermitian=True)
     weights = inverse @ (y[whole] @ X[whole])
     variance = np.var(y[whole] - X[whole] @ weights) + FLOOR
     proven = weights**2 > PROOF**2 * variance * inverse.diagonal()
-    return moves @ (weights * proven)[: moves.shape[1]]
+    effects[planned] = (weights * proven)[: moves.shape[1]]
+    return effects
 
 
 def echoes(residuals: Array) -> list[Array]:

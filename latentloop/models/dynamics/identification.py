@@ -78,7 +78,9 @@ class Study:
     def __init__(self, record: Record, sample_time: float, n_channels: int | None = None) -> None:
         self.record, self.sample_time = record, sample_time
         self.windows = Windows(record.U)
-        self.outputs = [y - same_row_effect(record.U, y) for y in record.Y.T]
+        self.same_row = np.array([same_row_effect(record.U, y) for y in record.Y.T])
+        moves = np.diff(record.U, axis=0, prepend=record.U[:1])
+        self.outputs = list((record.Y - moves @ self.same_row.T).T.copy())
         self.smooths = [
             fit_smooth(self.windows, y, np.flatnonzero(~np.isnan(y))) for y in self.outputs
         ]
@@ -227,6 +229,7 @@ class Study:
             record.u0,
             record.y_mean + offsets * record.y_scale,
             latent=self.latent,
+            same_row=self.same_row * record.gain_units if self.same_row.any() else None,
             noise_sd=record.y_scale * [w.spectrum.innovation_sd for w in weightings],
             fit=fits[0],
             one_step_fit=fits[1],

@@ -30,6 +30,9 @@ class DynamicModel:
     for an exact model. `noise_sd` is the standard deviation of the one-step prediction error.
     `fit` (free run) and `one_step_fit` are in % by output, on held-out rows.
     A table's columns are matched to `input_names`, if both have names.
+
+    Rows logged slowly can show part of a move's effect at once. `simulate` then adds `same_row`
+    times the move. The state space, which is for control, has that part a sample later.
     """
 
     sample_time: float
@@ -43,6 +46,7 @@ class DynamicModel:
     fit: Array | None = None
     one_step_fit: Array | None = None
     input_names: list[str] | None = None
+    same_row: Array | None = None
 
     def __post_init__(self) -> None:
         check_sample_time(self.sample_time)
@@ -50,6 +54,7 @@ class DynamicModel:
             raise ValueError("a dynamic model needs elements, blocks or latent channels")
         n_outputs, n_inputs = self.y0.size, self.u0.size
         shapes: dict[str, tuple[int, ...]] = {"u0": (n_inputs,)}
+        shapes["same_row"] = (n_outputs, n_inputs)
         shapes["gain_covariance"] = (n_outputs * n_inputs,) * 2
         shapes |= dict.fromkeys(["y0", "noise_sd", "fit", "one_step_fit"], (n_outputs,))
         for name, shape in shapes.items():
@@ -108,10 +113,11 @@ class DynamicModel:
     def simulate(self, U: ArrayLike, u0: ArrayLike | None = None) -> Array:
         """The free-running outputs for rows of inputs, starting at rest at `u0` or the model's."""
         rows = as_matrix(U, "U", names=self.input_names, width=len(self.u0), vector="column")
-        if u0 is None:
-            return self.y0 + self._respond(rows - self.u0)
-        rest = np.asarray(u0, dtype=float)
-        return self.y0 + self.gain @ (rest - self.u0) + self._respond(rows - rest)
+        rest = self.u0 if u0 is None else np.asarray(u0, dtype=float)
+        outputs = self.y0 + self.gain @ (rest - self.u0) + self._respond(rows - rest)
+        if self.same_row is not None:
+            outputs += np.diff(rows - rest, axis=0, prepend=0) @ self.same_row.T
+        return outputs
 
     def step_response(self, n: int) -> Array:
         """n x outputs x inputs: row k is y[k] after a unit step at sample 0, so row 0 is zero."""
