@@ -169,6 +169,8 @@ class Controller:
     def _take_news(self, state: ControllerState) -> None:
         batches, news, state.batches, state.news = state.batches, state.news, [], []
         experiment, settings = state.experiment, self.settings.experiment
+        # The batch that ends the experiment was made off nominal on purpose, and is no upset.
+        experimental = self._commands and not experiment.commissioned
         while state.grades:
             experiment.graded(state.grades[0])
             state.correction.graded(state.grades.pop(0))
@@ -182,7 +184,7 @@ class Controller:
             if isinstance(message, Model):
                 self._adopt(state, message)
             elif isinstance(message, Verdict):
-                self._announce(state, self._correct(state, message))
+                self._announce(state, None if experimental else self._correct(state, message))
             elif message.code in ("identified", "identification_failed", "model_kept"):
                 learns = bool(state.unit.limits)
                 experiment.identified(settings, self._actuators, state.known.dynamics, learns)
