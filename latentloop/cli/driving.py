@@ -25,11 +25,14 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 @contextmanager
 def terminate_as_interrupt() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored, and `kill -INT` must stop that too.
+    stops = signal.SIGINT, signal.SIGTERM
+    previous = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
 
 
 def drive_with_progress(
