@@ -15,7 +15,7 @@ from benchmarks.harness import CACHE, ROOT, Figure
 
 TOPICS = [module.name for module in pkgutil.iter_modules([str(ROOT / "benchmarks" / "topics")])]
 PARTS = ["quality", "speed"]
-HEADER = "| Figure | Ours | Beside | Theirs | Theirs / ours | Goal |\n|---|---|---|---|---|---|"
+HEADER = "| Figure | Ours | Beside | Theirs | Ours is | Goal |\n|---|---|---|---|---|---|"
 
 
 def number(value: float) -> str:
@@ -26,7 +26,9 @@ def row(figure: Figure) -> str:
     theirs = ratio = ""
     if figure.theirs is not None:
         theirs = f"{number(figure.theirs)} {figure.unit}"
-        ratio = number(figure.theirs / figure.ours) if figure.ours else ""
+        low, high = sorted([figure.ours, figure.theirs])
+        if 0 < low < high:
+            ratio = f"{number(high / low)}x {'lower' if figure.ours == low else 'higher'}"
     outcome = {True: ": met", False: ": **not met**", None: ""}[figure.met]
     ours = f"{number(figure.ours)} {figure.unit}"
     cells = [figure.name, ours, figure.peer, theirs, ratio, figure.goal + outcome]

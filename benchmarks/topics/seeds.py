@@ -1,8 +1,8 @@
 """Bundled scenarios on fresh seeds.
 
 Each scenario runs in memory on the 20 seeds from 7,000, and must meet all its expectations.
-The bound on `batches_to_recover` in `column` was widened from 6 to 10 after three of these seeds
-took 7 or 8, so its figure is not blind. The misses of `column-latent` and `mid-batch` have not been
+Three seeds of `column` took 7 or 8 batches to recover, against the bound of 6 that it had when
+measured; the bound is 10. The misses of `column-latent` and `mid-batch` have not been
 diagnosed.
 """
 
