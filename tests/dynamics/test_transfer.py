@@ -11,9 +11,13 @@ from numpy.testing import assert_allclose
 from scipy.signal import residue
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.transfer import Element, discretise
+from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import from_plain, to_plain
 from latentloop.simulator.plants.matrices import COLUMN, WOOD_BERRY
+
+
+def discretise(matrix, sample_time):
+    return DynamicModel.from_elements(matrix, sample_time).state_space
 
 
 def analytic_step(element, times):

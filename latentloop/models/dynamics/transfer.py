@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import expm
 
-from latentloop.models.dynamics.statespace import Block, StateSpace, assemble, companion
+from latentloop.models.dynamics.statespace import Block, companion
 from latentloop.models.plain import Array
 
 
@@ -55,11 +55,6 @@ class Element:
 
 
 TransferMatrix = Sequence[Sequence[Element]]
-
-
-def discretise(matrix: TransferMatrix, sample_time: float) -> StateSpace:
-    """Sample a matrix of elements, a row for each output, with no error at the sample times."""
-    return assemble(sampled_blocks(matrix, sample_time), len(matrix), len(matrix[0]))
 
 
 def sampled_blocks(matrix: TransferMatrix, sample_time: float) -> list[Block]:
