@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.linalg import null_space
 
 from latentloop.bus.messages import Unit
 from latentloop.bus.tags import constraint_rows, equality_rows
 from latentloop.controller.laws.limits import InputLimits
+from latentloop.models.dynamics.moves import free_directions
 from latentloop.models.plain import Array
 
 # The share of its range by which an actuator is excited, unless the unit says otherwise.
@@ -31,7 +31,7 @@ class Actuators:
         )
         self.constraints = constraint_rows(unit)
         self.equalities = equality_rows(unit)
-        self.free_directions = null_space(self.equalities * self.excitation)
+        self.free_directions = free_directions(self.equalities, self.excitation)
         self.limits = InputLimits(self.low, self.high, self.rate, *self.constraints)
         self._ranges = list(zip(range(len(each)), *self.limits.as_floats, strict=True))
         self.freeze({})

@@ -10,12 +10,7 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response
-from latentloop.models.experiment.design import (
-    control_error,
-    good_enough,
-    next_stage,
-    samples_needed,
-)
+from latentloop.models.experiment.design import next_stage, stage_length
 from latentloop.models.experiment.signals import prbs
 from latentloop.models.plain import Array
 
@@ -45,10 +40,7 @@ class Experiment:
     directions: tuple[Array, Array] | None = None
 
     def start(self, settings: ExperimentSettings, actuators: Actuators, learns: bool) -> None:
-        if settings.samples and actuators.names:
-            self._next_stage(settings, actuators, None)
-        else:
-            self._begin_learning(settings, actuators, None, learns)
+        self._next_stage(settings, actuators, None, learns)
 
     def next_row(self) -> Array:
         """The plan's entry for this sample. At its end the monitor is asked for a model."""
@@ -69,12 +61,8 @@ class Experiment:
             return
         if self.commissioned:
             self.phase = "done"
-        elif self.samples < settings.samples and not (
-            model and good_enough(model, actuators.equalities)
-        ):
-            self._next_stage(settings, actuators, model)
         else:
-            self._begin_learning(settings, actuators, model, learns)
+            self._next_stage(settings, actuators, model, learns)
 
     def batch_ended(
         self,
@@ -118,11 +106,18 @@ class Experiment:
         return 1000 * self.seed + self.stages
 
     def _next_stage(
-        self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel | None
+        self,
+        settings: ExperimentSettings,
+        actuators: Actuators,
+        model: DynamicModel | None,
+        learns: bool,
     ) -> None:
-        error = 0.0 if model is None else control_error(model, actuators.equalities)
-        length = max(settings.stage_samples, samples_needed(error, self.samples))
-        length = min(length, settings.samples - self.samples)
+        length = stage_length(
+            model, self.samples, settings.samples, settings.stage_samples, actuators.equalities
+        )
+        if not (length and actuators.names):
+            self._begin_learning(settings, actuators, model, learns)
+            return
         room = np.minimum(actuators.high - actuators.nominal, actuators.nominal - actuators.low)
         amplitude = np.where(room > 0, np.minimum(actuators.excitation, room), actuators.excitation)
         seed, equalities = self._next_seed(), actuators.equalities

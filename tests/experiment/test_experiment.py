@@ -90,6 +90,13 @@ def test_a_refused_record_is_kept():
     assert result.problem
 
 
+def test_a_plant_that_does_not_answer_keeps_its_record():
+    rng = np.random.default_rng(0)
+    result = run_experiment(lambda u: [rng.normal()], [0], 1, 200, 100)
+    assert (result.model, result.good_enough, len(result.U)) == (None, False, 199)
+    assert "no input of the model has any effect" in result.problem
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

@@ -8,6 +8,7 @@ import daqp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentloop.models.dynamics import moves
 from latentloop.models.plain import Array
 
 Constraints = tuple[ArrayLike, ArrayLike | None, ArrayLike | None]
@@ -137,12 +138,5 @@ class InputLimits:
         return replace(self, rows=np.vstack([self.rows, row]), rows_low=low, rows_high=high)
 
     def toward(self, goal: Array, previous: Array, via: Array | None = None) -> Array:
-        """As far along the straight line to `goal` as the rate limits allow in one sample.
-
-        The line starts at `via` if given, which must be within the rate limits of `previous`.
-        """
-        start = previous if via is None else via
-        move, over = goal - start, np.abs(goal - previous) > self.rate
-        room = self.rate - np.sign(move) * (start - previous)
-        share = np.min(room[over] / np.abs(move[over]), initial=1.0)
-        return self.clip(start + share * move, previous)
+        """One move along the straight line to `goal`, within the ranges and the rates."""
+        return self.clip(moves.toward(goal, previous, self.rate, via), previous)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import daqp
 import numpy as np
-from scipy.linalg import null_space
 
 from latentloop.controller.laws.limits import InputLimits
 from latentloop.controller.laws.observer import Observer
 from latentloop.controller.laws.plan import Plan, sampled
 from latentloop.controller.laws.tuning import move_price
+from latentloop.models.dynamics.moves import free_directions
 from latentloop.models.plain import Array
 
 SOFT = 8
@@ -66,7 +66,7 @@ class Bounds:
         high = np.r_[limits.high, limits.rows_high] / norms
         rows = rows / norms[:, None]
         held = (low == high) | np.r_[limits.rate == 0, np.zeros(len(limits.rows), dtype=bool)]
-        free = null_space(rows[held] * u_scale) if held.any() else np.eye(len(u_scale))
+        free = free_directions(rows[held], u_scale)
         free[np.abs(free) < 1e-14] = 0
         return cls(free * u_scale[:, None], rows, low, high, limits.rate, y_low, y_high)
 

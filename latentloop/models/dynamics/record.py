@@ -5,9 +5,9 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.ndimage import median_filter
 
+from latentloop.models.dynamics.moves import free_directions
 from latentloop.models.inputs import as_matrix, column_names
 from latentloop.models.plain import Array
 
@@ -58,7 +58,7 @@ def prepare(U: Any, Y: Any, constraints: Any = None) -> Record:
     _check_rows("output", _names(Y, "y", outputs.shape[1]), outputs, needed)
     outputs = np.column_stack([_without_spikes(column) for column in outputs.T])
     inputs = np.column_stack([_fill(column) for column in inputs.T])
-    free = _free_directions(constraints, len(names))
+    free = free_directions(constraints, np.ones(len(names)))
     _check_constraints(inputs[~filled.any(axis=1)], free)
     # What the inputs do after the last reading teaches nothing.
     seen = inputs[: np.flatnonzero(~np.isnan(outputs).all(axis=1))[-1]]
@@ -133,16 +133,9 @@ def _still(values: Array) -> Array:
     return spread <= 1e-12 * np.nanmax(np.abs(values), axis=0)
 
 
-def _free_directions(constraints: Any, n_inputs: int) -> Array:
-    if constraints is None or not np.size(constraints):
-        return np.eye(n_inputs)
-    free = null_space(as_matrix(constraints, "constraints", width=n_inputs, vector="row"))
+def _check_constraints(inputs: Array, free: Array) -> None:
     if not free.size:
         raise ValueError("the constraints leave the inputs no direction to move in")
-    return free
-
-
-def _check_constraints(inputs: Array, free: Array) -> None:
     moves = inputs - inputs[:1]
     if np.linalg.norm(moves - moves @ free @ free.T) > 0.2 * np.linalg.norm(moves):
         raise ValueError("the inputs do not keep to the stated constraints")

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import null_space
 
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.moves import free_directions
 from latentloop.models.dynamics.response import Response
 from latentloop.models.experiment.optimal import improve, within_box
 from latentloop.models.experiment.signals import Seed, prbs
@@ -29,7 +29,7 @@ def next_stage(
     are rows whose product with the input must stay as it is at `centre`.
     """
     centre, amplitude = _box(centre, amplitude, None if model is None else len(model.u0))
-    free = _free_directions(equalities, amplitude)
+    free = free_directions(equalities, amplitude)
     if not free.size:
         raise ValueError("the amplitudes and the equalities leave no input free to move")
     signal = prbs(n_samples, len(centre), hold, seed)
@@ -59,7 +59,7 @@ def control_error(model: DynamicModel, equalities: ArrayLike | None = None) -> f
     and poorly known, however well the model fits.
     """
     response = Response(model)
-    return response.miss(_free_directions(equalities, response.u_scale))
+    return response.miss(free_directions(equalities, response.u_scale))
 
 
 def good_enough(
@@ -78,13 +78,19 @@ def samples_needed(error: float, n_samples: int, tolerance: float = TOLERANCE) -
     return max(round(n_samples * (min(error / tolerance, 1e3) ** 2 - 1) / 3), 0)
 
 
-def _free_directions(equalities: ArrayLike | None, scale: Array) -> Array:
-    """An orthonormal basis of the scaled moves that keep the equalities."""
-    rows = np.array([] if equalities is None else equalities, dtype=float, ndmin=2)
-    if rows.size and (rows.shape[1:] != scale.shape or not np.isfinite(rows).all()):
-        raise ValueError(f"each equality needs {len(scale)} finite numbers, unlike {rows.tolist()}")
-    rows = np.vstack([rows.reshape(-1, len(scale)) * scale, np.eye(len(scale))[scale == 0]])
-    rows = rows[rows.any(axis=1)]
-    if not len(rows):
-        return np.eye(len(scale))
-    return null_space(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+def stage_length(
+    model: DynamicModel | None,
+    n_samples: int,
+    max_samples: int,
+    stage_samples: int,
+    equalities: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+) -> int:
+    """The length of the stage after `n_samples` have given `model`; 0 ends the experiment."""
+    left = max(max_samples - n_samples, 0)
+    if model is None or not left:
+        return min(stage_samples, left)
+    if good_enough(model, equalities, tolerance):
+        return 0
+    needed = samples_needed(control_error(model, equalities), n_samples, tolerance)
+    return min(max(stage_samples, needed), left)

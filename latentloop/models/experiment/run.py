@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.moves import toward
 from latentloop.models.dynamics.transfer import check_sample_time
-from latentloop.models.experiment.design import TOLERANCE, control_error, next_stage, samples_needed
+from latentloop.models.experiment.design import TOLERANCE, control_error, next_stage, stage_length
 from latentloop.models.plain import Array
 
 
@@ -62,24 +63,19 @@ def run_experiment(
     outputs: list[Array] = []
     errors: list[float] = []
     model, problem = None, None
-    while len(inputs) < max_samples and not (errors and errors[-1] <= tolerance):
-        needed = samples_needed(errors[-1], len(inputs), tolerance) if errors else 0
-        length = min(max(stage_samples, needed), max_samples - len(inputs))
+    while length := stage_length(
+        model, len(inputs), max_samples, stage_samples, equalities, tolerance
+    ):
         for goal in next_stage(model, centre, amplitude, length, rng, equalities, hold):
             previous = inputs[-1] if inputs else centre + 0 * goal
-            inputs.append(_toward(goal, previous, rate))
+            inputs.append(toward(goal, previous, rate))
             outputs.append(np.array(plant(inputs[-1].copy()), dtype=float, ndmin=1))
         # A row pairs each input with the reading taken just before it.
         U, Y = np.array(inputs[1:]), np.array(outputs[:-1])
         try:
-            model, problem = identify(U, Y, sample_time, constraints=equalities), None
-            errors.append(control_error(model, equalities))
+            found = identify(U, Y, sample_time, constraints=equalities)
+            errors.append(control_error(found, equalities))
+            model, problem = found, None
         except ValueError as refusal:
             problem = str(refusal)
     return Experiment(U, Y, model, errors, bool(errors) and errors[-1] <= tolerance, problem)
-
-
-def _toward(goal: Array, previous: Array, rate: Array) -> Array:
-    """A step along the straight line, which keeps the equalities, of at most `rate`."""
-    samples = np.max(np.abs(goal - previous) / rate)
-    return goal if samples <= 1 else previous + (goal - previous) / samples
