@@ -9,6 +9,7 @@ from scipy.sparse.linalg import splu
 from latentloop.controller.laws.swings import Swings
 from latentloop.controller.laws.trial import Trial
 from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.statespace import DENSE
 from latentloop.models.plain import Array
 
 SLOWEST, FASTEST = 0.03, 0.6
@@ -21,9 +22,6 @@ SURE = 0.03
 """The model's expected miss at which `DRIFT` is halved, since it would extrapolate that too."""
 
 FORGETTING = 0.05
-
-DENSE = 200
-"""The number of states up to which a dense product is quicker than a sparse one."""
 
 
 @dataclass

@@ -149,22 +149,51 @@ class ChannelSearch:
         channels = Channels(x.reshape(-1, len(self.prior.mean)), self.n_inputs)
         count, inward, outward = len(channels.rows), channels.inward, channels.outward
         shapes, slopes = sensitivities(channels.sections, self.knots)
-        # Each channel moves every output along the same few signals: three for its shape and one
-        # for each input. Their products are formed once, then mixed into those of the parameters.
-        reshaped = inward[:, None, :, None] * slopes[:, SHAPE, None, :]
-        turned = np.eye(self.n_inputs)[:, :, None] * shapes[:, None, None, :]
-        signals = np.concatenate([reshaped, turned], axis=1).reshape(-1, self.pulls.shape[1])
+        signals = _Signals(shapes, slopes[:, SHAPE], inward)
         steps = outward.T @ (inward[:, :, None] * shapes[:, None, :]).reshape(count, -1)
-        left, width = self._left(steps), 3 + self.n_inputs
-        mix: Array = np.zeros((self.n_outputs, count, len(self.prior.mean), count, width))
-        each, output = np.arange(count), np.arange(self.n_outputs)[:, None]
-        mix[:, each, :width, each] = outward[:, :, None, None] * np.eye(width)
-        mix[output, each, width + output, each, 3:] = inward
-        mix = mix.reshape(self.n_outputs, x.size, -1)
-        downhill = (mix @ (left @ signals.T)[..., None]).sum(axis=0)[:, 0]
-        curvature = (mix @ (signals @ self.grams @ signals.T) @ mix.mT).sum(axis=0)
+        left = self._left(steps)
+        pulls = signals.times(left[..., None])[..., 0]
+        half = signals.times(self.grams).reshape(self.n_outputs, -1, left.shape[1])
+        products = signals.times(half.mT).reshape(*pulls.shape, count, -1)
+
+        # A shape or an input loading moves every output along its signal, by the output loading.
+        # An output loading moves that output alone, along the channel's whole response.
+        shared, own = slice(3 + self.n_inputs), 3 + self.n_inputs + np.arange(self.n_outputs)
+        with_whole = np.einsum("icadj,dj->icad", products[..., 3:], inward)
+        curvature = np.zeros(channels.rows.shape * 2)
+        both = outward.T[:, :, None] * outward.T[:, None, :]
+        curvature[:, shared, :, shared] = np.einsum("icd,icadb->cadb", both, products)
+        curvature[:, shared, :, own[0] :] = mixed = np.einsum("ci,icad->cadi", outward, with_whole)
+        curvature[:, own[0] :, :, shared] = mixed.transpose(2, 3, 0, 1)
+        curvature[:, own, :, own] = np.einsum("cj,icjd->icd", inward, with_whole[:, :, 3:])
+        downhill = np.hstack(
+            [
+                np.einsum("ci,ica->ca", outward, pulls),
+                np.einsum("cj,icj->ci", inward, pulls[..., 3:]),
+            ]
+        )
         cost = self.total - np.vdot(steps, self.pulls + left)
-        return cost[None], downhill[None], curvature[None]
+        return cost[None], downhill.reshape(1, -1), curvature.reshape(1, x.size, -1)
+
+
+class _Signals:
+    """The derivatives of each channel's flattened step responses, by shape and by input loading.
+
+    One of the second kind is zero outside its own input, which spares most of a product with it.
+    """
+
+    def __init__(self, shapes: Array, slopes: Array, inward: Array) -> None:
+        self._shapes = shapes
+        self._by_shape = (inward[:, None, :, None] * slopes[:, :, None, :]).reshape(
+            3 * len(shapes), -1
+        )
+
+    def times(self, matrices: Array) -> Array:
+        """Outputs x channels x signals x columns, for a matrix for each output."""
+        (count, knots), (outputs, _, columns) = self._shapes.shape, matrices.shape
+        by_shape = (self._by_shape @ matrices).reshape(outputs, count, 3, columns)
+        by_input = self._shapes @ matrices.reshape(outputs, -1, knots, columns)
+        return np.concatenate([by_shape, by_input.swapaxes(1, 2)], axis=2)
 
 
 def _arx(section: Array) -> tuple[Array, Array, int]:

@@ -34,7 +34,6 @@ def descend(
     squares: Squares, x: Array, free: Array, prior: Prior, steps: int, tolerance: float = 0.05
 ) -> tuple[Array, Array]:
     """The parameters and cost after at most `steps`. Only those marked `free` move."""
-    identity = np.eye(x.shape[1])
     x = np.where(free, np.clip(x, prior.low, prior.high), x)
     cost, pull, curvature = squares(x)
     cost = cost + prior.cost(x, free)
@@ -43,16 +42,20 @@ def descend(
     for _ in range(steps):
         downhill = pull - prior.precision * (x - prior.mean)
         moving = free & np.where(downhill > 0, x < prior.high, x > prior.low)
-        matrix = curvature * (moving[:, :, None] & moving[:, None, :]) + identity * prior.precision
-        matrix *= 1 + identity * damping[:, None, None]
+        matrix = curvature * (moving[:, :, None] & moving[:, None, :])
+        diagonal = np.einsum("pii->pi", matrix)
+        diagonal[:] = (diagonal + prior.precision) * (1 + damping[:, None])
         step = np.linalg.solve(matrix, (downhill * moving)[..., None])[..., 0]
-        trial = np.where(moving, np.clip(x + step, prior.low, prior.high), x)
+        trial = np.where(moving, (x + step).clip(prior.low, prior.high), x)
         trial_cost, trial_pull, trial_curvature = squares(trial)
         trial_cost = trial_cost + prior.cost(trial, free)
         better = trial_cost < cost
         done |= np.abs(cost - trial_cost) < tolerance
-        x[better], cost[better] = trial[better], trial_cost[better]
-        pull[better], curvature[better] = trial_pull[better], trial_curvature[better]
+        if better.all():
+            x, cost, pull, curvature = trial, trial_cost, trial_pull, trial_curvature
+        else:
+            x[better], cost[better] = trial[better], trial_cost[better]
+            pull[better], curvature[better] = trial_pull[better], trial_curvature[better]
         damping = np.where(better, np.maximum(damping / 5, 1e-10), np.maximum(damping * 10, 1e-3))
         if done.all():
             break

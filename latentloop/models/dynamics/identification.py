@@ -1,6 +1,7 @@
 """`identify`: from recorded inputs and outputs to a model fit for control, with nothing to tune."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,15 +85,15 @@ class Study:
         self.smooths = [
             fit_smooth(self.windows, y, np.flatnonzero(~np.isnan(y))) for y in self.outputs
         ]
-        fitted = np.array([s.steps.ravel() for s in self.smooths]) @ self.windows.regressors
+        fitted = self.windows.outputs(np.array([smooth.steps for smooth in self.smooths]))
         plain = [smooth.weighting for smooth in self.smooths]
         self.feedback = has_feedback(record.U, self._residuals(plain, fitted))
         self.weightings = self._echoed(plain, fitted)
         self.trial_weightings = [
             replace(w, rows=w.rows[~held_out(len(w.rows))]) for w in self.weightings
         ]
-        self.trial_misfits = self._misfits(self.trial_weightings)
         self.misfits = self._misfits(self.weightings)
+        self.trial_misfits = self._misfits(self.trial_weightings)
         knots = self.windows.knots
         self.trial_channels = ChannelSearch(self.trial_misfits, knots, self.smooths).run(n_channels)
         pairs = zip(self.smooths, self.misfits, strict=True)
@@ -155,8 +156,7 @@ class Study:
         return self._model(fitted, fits, weightings, covariance, **self._dynamics(responses))
 
     def _run(self, channels: Channels) -> Array:
-        steps = channels.steps(self.windows.knots)
-        return steps.reshape(len(steps), -1) @ self.windows.regressors
+        return self.windows.outputs(channels.steps(self.windows.knots))
 
     def _residuals(self, weightings: list[Weighting], fitted: Array) -> Array:
         residuals = np.zeros(fitted.shape)
@@ -224,7 +224,8 @@ class Study:
         ]
         units = record.gain_units.ravel()
         within = np.kron(np.eye(len(fitted)), record.free @ record.free.T) * units
-        model = DynamicModel(
+        model = partial(
+            DynamicModel,
             self.sample_time,
             record.u0,
             record.y_mean + offsets * record.y_scale,
@@ -237,5 +238,5 @@ class Study:
             **dynamics,
         )
         if self.feedback:
-            covariance = widened(covariance, model.gain / record.gain_units)
-        return replace(model, gain_covariance=within @ covariance @ within.T)
+            covariance = widened(covariance, model().gain / record.gain_units)
+        return model(gain_covariance=within @ covariance @ within.T)

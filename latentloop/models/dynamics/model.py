@@ -1,6 +1,6 @@
 """The sampled linear model that identification returns and that simulators and controllers use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -114,15 +114,24 @@ class DynamicModel:
         """The free-running outputs for rows of inputs, starting at rest at `u0` or the model's."""
         rows = as_matrix(U, "U", names=self.input_names, width=len(self.u0), vector="column")
         rest = self.u0 if u0 is None else np.asarray(u0, dtype=float)
-        outputs = self.y0 + self.gain @ (rest - self.u0) + self._respond(rows - rest)
+        moved = rows - rest
+        outputs = np.tile(self.y0 + self.gain @ (rest - self.u0), (len(rows), 1))
+        for part in self._parts:
+            outputs += part.simulate(moved)
         if self.same_row is not None:
-            outputs += np.diff(rows - rest, axis=0, prepend=0) @ self.same_row.T
+            outputs += np.diff(moved, axis=0, prepend=0) @ self.same_row.T
         return outputs
 
     def step_response(self, n: int) -> Array:
         """n x outputs x inputs: row k is y[k] after a unit step at sample 0, so row 0 is zero."""
-        steps = [self._respond(np.tile(unit, (n, 1))) for unit in np.eye(len(self.u0))]
-        return np.stack(steps, axis=2)
+        steps = np.zeros((len(self.y0), len(self.u0), n))
+        for part in self._parts:
+            reached = part.C.any(axis=1)
+            alone = replace(part, C=part.C[reached])
+            for j in set(part.inputs):
+                held = np.broadcast_to(np.eye(1, len(self.u0), j), (n, len(self.u0)))
+                steps[reached, j] += alone.simulate(held).T
+        return steps.transpose(2, 0, 1).copy()
 
     def to_control(self) -> Any:
         """A sampled `control.StateSpace`, in deviations from `u0` and `y0`."""
@@ -136,10 +145,6 @@ class DynamicModel:
             return [channel.block() for channel in self.latent.channels]
         sampled = [] if self.elements is None else sampled_blocks(self.elements, self.sample_time)
         return sampled + (self.blocks or [])
-
-    def _respond(self, deviations: Array) -> Array:
-        zero = np.zeros((len(deviations), len(self.y0)))
-        return sum((part.simulate(deviations) for part in self._parts), zero)
 
 
 def _from_state_space(system: Any, sample_time: float) -> Block:

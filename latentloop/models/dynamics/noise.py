@@ -6,7 +6,7 @@ criterion, which also holds in closed loop. Dropping the first coefficient remov
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.fft import dct, irfft
@@ -34,7 +34,9 @@ class Spectrum:
     weights: Array
 
     def __call__(self, frequencies: Array) -> Array:
-        return FLOOR + _shapes(self.lags, frequencies) @ self.weights
+        # In pieces, as the shapes take many times the memory of their sum.
+        pieces = np.array_split(frequencies, len(frequencies) // 4096 + 1)
+        return FLOOR + np.concatenate([self.weights @ _shapes(self.lags, part) for part in pieces])
 
     @property
     def innovation_sd(self) -> float:
@@ -81,9 +83,9 @@ def frequencies(coefficients: int) -> Array:
     return np.pi * np.arange(1, coefficients + 1) / (coefficients + 1)
 
 
-def cosines(signals: Array) -> Array:
-    """The cosine transform along the last axis, without the mean."""
-    return dct(signals, norm="ortho")[..., 1:]
+def cosines(signals: Array, rows: Array) -> Array:
+    """The cosine transform of `rows` along the last axis, without the mean."""
+    return dct(signals.take(rows, axis=-1), norm="ortho", overwrite_x=True)[..., 1:]
 
 
 def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
@@ -92,10 +94,7 @@ def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
     A model soaks up slow noise, so ignoring the leverage would understate the gains' errors.
     """
     count = len(residual)
-    starts = np.unique(np.geomspace(1, count, BANDS, endpoint=False).astype(int)) - 1
-    lags = np.geomspace(0.5, count / 2, 12)
-    sizes = np.diff(starts, append=count)
-    shapes = np.add.reduceat(_shapes(lags, frequencies(count)), starts) / sizes[:, None]
+    starts, lags, shapes = _bands(count)
     freedom = np.maximum(np.add.reduceat(np.ones(count) - leverage, starts), 1e-3)
     power = np.add.reduceat(residual**2, starts) / freedom
     weights = white = np.eye(shapes.shape[1])[0] * (freedom @ power / freedom.sum())
@@ -114,10 +113,19 @@ def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
     return Spectrum(lags, weights if deviance(white) - deviance(weights) > COLOURED else white)
 
 
+@lru_cache(maxsize=8)
+def _bands(count: int) -> tuple[Array, Array, Array]:
+    """Where each band of coefficients starts, the spectrum's lags, and its shapes by band."""
+    starts = np.unique(np.geomspace(1, count, BANDS, endpoint=False).astype(int)) - 1
+    lags = np.geomspace(0.5, count / 2, 12)
+    sums = np.add.reduceat(_shapes(lags, frequencies(count)), starts, axis=1)
+    return starts, lags, (sums / np.diff(starts, append=count)).T
+
+
 def _shapes(lags: Array, frequencies: Array) -> Array:
-    rise = 2 - 2 * np.cos(frequencies)[:, None]
-    lagged = 1 / (1 + rise * lags**2)
-    return np.hstack([np.ones_like(rise), rise, lagged, lagged**2])
+    rise = 2 - 2 * np.cos(frequencies)
+    lagged = 1 / (1 + rise * lags[:, None] ** 2)
+    return np.vstack([np.ones_like(rise), rise, lagged, lagged**2])
 
 
 @dataclass(frozen=True)
@@ -135,9 +143,15 @@ class Weighting:
     echoes: Array
 
     def __call__(self, signals: Array) -> Array:
+        return self.weigh(cosines(signals, self.rows))
+
+    def weigh(self, coefficients: Array) -> Array:
+        """The same for signals whose cosine transform on `rows` is at hand, which it overwrites."""
         squares, _, directions = self._nuisance
-        white = self._whiten(signals)
-        return white - (white @ directions.T * (1 - (1 + squares) ** -0.5) / squares) @ directions
+        coefficients *= self._scale
+        shares = (1 - (1 + squares) ** -0.5) / squares
+        coefficients -= (coefficients @ directions.T * shares) @ directions
+        return coefficients
 
     def settled(self, residual: Array) -> Array:
         """`residual` without the part that the first state explains."""
@@ -157,4 +171,4 @@ class Weighting:
         return squares[felt], mixes[:, felt], mixes[:, felt].T @ white
 
     def _whiten(self, signals: Array) -> Array:
-        return cosines(signals.take(self.rows, axis=-1)) * self._scale
+        return cosines(signals, self.rows) * self._scale

@@ -123,7 +123,7 @@ def for_free_run(
 
 def _left(drive: Drive, y: Array, response: Response, weighting: Weighting) -> Array:
     """The cosine coefficients of what `response` and the first state leave unexplained."""
-    return cosines(weighting.settled(y - drive.output(response))[weighting.rows])
+    return cosines(weighting.settled(y - drive.output(response)), weighting.rows)
 
 
 def _leverage(drive: Drive, response: Response, weighting: Weighting, prior: Prior) -> Array:

@@ -15,11 +15,13 @@ GAIN, DELAY, T1, T2, LEAD, T3 = range(6)
 ABSENT = np.array([0.0, 0.0, 0.0, -16.0, 0.0, -17.0])
 SHORTEST = 0.05
 NUDGE = 1e-5
+_TIMES, _LINEAR = np.array([T1, T2, T3]), np.array([GAIN, DELAY, LEAD])
+_OPTIONAL, _NUDGES = np.arange(6) >= T2, NUDGE * np.eye(6)
 
 
 def unused(sections: Array) -> Array:
     """Which of the optional parameters the sections do without."""
-    return (sections == ABSENT) & (np.arange(6) >= T2)
+    return (sections == ABSENT) & _OPTIONAL
 
 
 def section_prior(lag: float, gain_variance: float, longest: float) -> Prior:
@@ -42,27 +44,26 @@ def step_responses(sections: Array, times: Array) -> Array:
 def sensitivities(sections: Array, times: Array) -> tuple[Array, Array]:
     """The step responses, and their derivatives as sections x parameters x times."""
     count = len(sections)
-    which, time = np.nonzero(~unused(sections)[:, [T1, T2, T3]])
-    parameter = np.array([T1, T2, T3])[time]
-    nudged = sections[which] + NUDGE * np.eye(6)[parameter]
+    which, time = np.nonzero(~unused(sections).take(_TIMES, axis=1))
+    parameter = _TIMES[time]
+    nudged = sections[which] + _NUDGES[parameter]
     responses = _responses(np.concatenate([sections, nudged]), times)
     steps = responses[:count, 0]
     slopes = np.zeros((count, 6, len(times)))
-    slopes[:, [GAIN, DELAY, LEAD]] = responses[:count, 1:]
+    slopes[:, _LINEAR] = responses[:count, 1:]
     slopes[which, parameter] = (responses[count:, 0] - steps[which]) / NUDGE
     return steps, slopes
 
 
 def settling_time(sections: Array) -> float:
     """When the slowest of the sections has settled to six digits."""
-    return float((sections[:, DELAY] - 14 / _poles(sections).real.max(axis=1)).max()) + 2
+    slowest = _poles(*np.exp(sections.T[_TIMES])).real.max(axis=0)
+    return float((sections[:, DELAY] - 14 / slowest).max()) + 2
 
 
 def to_element(section: Array, gain_unit: float, sample_time: float) -> Element:
     """The section in the plant's units."""
-    first, second, third = (
-        np.exp(section[[T1, T2, T3]]) * sample_time * ~unused(section)[[T1, T2, T3]]
-    )
+    first, second, third = np.exp(section[_TIMES]) * sample_time * ~unused(section)[_TIMES]
     lags, denominator = [first], []
     if 4 * second > first:
         lags, denominator = [], [first * second, first, 1.0]
@@ -87,27 +88,42 @@ def catalogue(knots: Array, lag: float) -> Array:
     return grid.reshape(-1, 6)
 
 
-def _poles(sections: Array) -> Array:
-    first, second, third = np.exp(sections[:, [T1, T2, T3]]).T
+def _poles(first: Array, second: Array, third: Array) -> Array:
+    """Poles x sections. The first two may be a complex pair."""
     # Partial fractions need distinct poles, so equal ones are parted by a hair.
     gap = 1 - 4 * second / first
-    half = -(1 + np.sqrt(np.where(np.abs(gap) < 1e-9, 1e-9, gap) + 0j)) / 2
-    return np.column_stack([1 / (first * half), half / second, -(1 + 1e-7) / third])
+    gap[np.abs(gap) < 1e-9] = 1e-9
+    half = -0.5 - 0.5 * np.sqrt(gap, dtype=complex)
+    return np.array([1 / (first * half), half / second, -(1 + 1e-7) / third])
 
 
 def _responses(sections: Array, times: Array) -> Array:
     """Sections x (step response, its derivatives by gain, delay and lead) x times."""
-    poles = _poles(sections)
-    others, rest = poles[:, [1, 2, 0]], poles[:, [2, 0, 1]]
+    gain, lead = sections[:, GAIN], sections[:, LEAD]
+    first, second, third = np.exp(sections.T[_TIMES])
+    poles = _poles(first, second, third)
+    twice = np.concatenate([poles, poles])
+    others, rest = twice[1:4], twice[2:5]
     plain = -others * rest / ((poles - others) * (poles - rest))
-    led = plain * poles * np.exp(sections[:, [T1, T3]]).sum(axis=1, keepdims=True)
-    whole = sections[:, [GAIN]] * plain + sections[:, [LEAD]] * led
-    elapsed = times - sections[:, [DELAY]]
+    led = plain * poles * (first + third)
+    whole = gain * plain + lead * led
+    residues = np.array([whole, plain, -whole * poles, led])
+
+    # The modes are the three decays, and the step itself.
+    elapsed = times - sections[:, DELAY, None]
     started = elapsed > 1e-5
-    exponents = poles[:, :, None] * elapsed[:, None, :]
-    alive = (exponents.real > -30) & started[:, None, :]
-    modes = np.exp(exponents, out=np.zeros_like(exponents), where=alive)
-    responses = (np.stack([whole, plain, -whole * poles, led], axis=1) @ modes).real.copy()
-    responses[:, 0] += sections[:, [GAIN]] * started
-    responses[:, 1] += started
-    return responses
+    exponents = poles.real[:, :, None] * elapsed
+    modes = np.zeros((4, *elapsed.shape))
+    modes[3] = started
+    np.exp(exponents, out=modes[:3], where=(exponents > -30) & started)
+    weights = np.zeros((len(sections), 4, 4))
+    weights[:, :, :3] = residues.real.transpose(2, 0, 1)
+    weights[:, 0, 3], weights[:, 1, 3] = gain, 1
+    # A complex pair gives a cosine and a sine, which cost far less than complex exponentials.
+    if len(pairs := poles[0].imag.nonzero()[0]):
+        angles = poles[0].imag[pairs, None] * elapsed[pairs]
+        modes[0, pairs] *= np.cos(angles)
+        modes[1, pairs] *= np.sin(angles)
+        doubled = 2 * residues[:, 0, pairs].T
+        weights[pairs, :, 0], weights[pairs, :, 1] = doubled.real, -doubled.imag
+    return weights @ modes.swapaxes(0, 1)

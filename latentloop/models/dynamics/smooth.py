@@ -6,10 +6,9 @@ The evidence sets the prior and the noise spectrum.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import blas, lapack
 
 from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
 from latentloop.models.plain import Array
@@ -33,24 +32,30 @@ class Windows:
             knots.append(max(knots[-1] + 1, round(knots[-1] * GROWTH)))
         self.knots = np.array(knots)
         # A last input that steps at the start stands for the unknown first state.
-        totals = np.cumsum(np.pad(np.column_stack([U, np.ones(len(U))]), ((1, 0), (0, 0))), 0).T
-        now = np.arange(len(U))
-        earlier = totals[:, np.maximum(now - self.knots[:, None], 0)]
-        self.averages = (totals[:, None, :-1] - earlier) / self.knots[:, None]
+        totals = np.cumsum(np.vstack([U.T, np.ones(len(U))]), axis=1)
+        self.averages = np.zeros((len(totals), len(knots), len(U)))
+        for window, knot in zip(self.averages.swapaxes(0, 1), knots, strict=True):
+            window[:, 1:] = totals[:, :-1]
+            window[:, knot + 1 :] -= totals[:, : -knot - 1]
+            window /= knot
         self.ramps = np.minimum(self.knots / self.knots[:, None], 1.0)
+        self._by_knot = np.linalg.inv(self.ramps)
         self._spectra: tuple[Array, Array] | None = None
 
     def cosines(self, rows: Array) -> Array:
         """The transform of all averages on `rows`, which most outputs share."""
         if self._spectra is None or not np.array_equal(rows, self._spectra[0]):
-            self._spectra = rows, cosines(self.averages[..., rows]).reshape(-1, len(rows) - 1)
+            self._spectra = None  # frees its memory first
+            self._spectra = rows, cosines(self.averages, rows)
         return self._spectra[1]
 
-    @cached_property
-    def regressors(self) -> Array:
-        """What each knot of each step response adds to the output: (inputs x knots) x rows."""
-        by_knot = np.linalg.inv(self.ramps) @ self.averages[:-1]
-        return by_knot.reshape(-1, by_knot.shape[-1])
+    def regressors(self, rows: Array) -> Array:
+        """The transform of what each knot of each step response adds to the output on `rows`."""
+        return (self._by_knot @ self.cosines(rows)[:-1]).reshape(-1, len(rows) - 1)
+
+    def outputs(self, steps: Array) -> Array:
+        """Outputs x rows, for step responses as outputs x inputs x knots."""
+        return np.tensordot(steps @ self._by_knot, self.averages[:-1])
 
 
 @dataclass
@@ -63,7 +68,7 @@ class Misfit:
 
     @classmethod
     def of(cls, windows: Windows, y: Array, weighting: Weighting) -> "Misfit":
-        columns, target = weighting(windows.regressors), weighting(y)
+        columns, target = weighting.weigh(windows.regressors(weighting.rows)), weighting(y)
         return cls(columns @ columns.T, columns @ target, float(target @ target))
 
     def anchored(self, gains: Array, covariance: Array) -> "Misfit":
@@ -90,15 +95,19 @@ class Smooth:
 
     def posterior(self, misfit: Misfit, ramps: Array) -> tuple[Array, Array]:
         """The gains and their covariance, under another misfit."""
-        spread = block_diag(*[ramps] * len(self.steps))
-        root = _posterior_root(spread @ misfit.gram @ spread.T, WIDER * self.prior.ravel()) @ spread
-        gains = root[:, len(ramps) - 1 :: len(ramps)]
-        return root @ misfit.pull @ gains, gains.T @ gains
+        inputs, knots = self.steps.shape
+        half = ramps @ misfit.gram.reshape(inputs, knots, -1)
+        gram = (half.reshape(-1, knots) @ ramps.T).reshape(misfit.gram.shape)
+        root = _posterior_root(gram, WIDER * self.prior.ravel())
+        # Every window has reached its whole weight by the last knot.
+        gains = root.reshape(-1, inputs, knots).sum(axis=2)
+        pull = misfit.pull.reshape(inputs, knots) @ ramps.T
+        return root @ pull.ravel() @ gains, gains.T @ gains
 
 
 def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
     """Fit the output `y` on `rows`."""
-    columns, target = windows.cosines(rows), cosines(y[rows])
+    columns, target = windows.cosines(rows), cosines(y, rows)
     groups, knots = windows.averages.shape[:2]
     lags = np.geomspace(0.5, len(y) / 4, 40)
     profiles = _profiles(windows.knots, lags)
@@ -107,9 +116,10 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
     # Starting as if all were noise keeps drift from being taken for a slow response.
     spectrum = fit_spectrum(target)
     for _ in range(NOISE_ROUNDS):
-        used = np.tile(windows.knots < 12 * lags[choice] + 10, groups)
+        reach = np.searchsorted(windows.knots, 12 * lags[choice] + 10)
+        used = np.tile(np.arange(knots) < reach, groups)
         trust = spectrum(frequencies(len(target))) ** -0.5
-        white = columns[used] * trust
+        white = (columns[:, :reach] * trust).reshape(-1, len(target))
         gram, pull = white @ white.T, white @ (target * trust)
         mean, informed = np.zeros((2, groups * knots))
         for _ in range(PRIOR_ROUNDS):
@@ -141,7 +151,8 @@ def _profiles(knots: Array, lags: Array) -> Array:
 def _posterior_root(gram: Array, prior: Array) -> Array:
     """A lower triangle R for which R'R is the posterior covariance."""
     # The small multiple of the diagonal keeps rounding error from breaking the factorisation.
-    precision = gram + np.diag(1 / prior + 1e-12 * gram.diagonal())
+    precision = gram.copy()
+    np.fill_diagonal(precision, gram.diagonal() * (1 + 1e-12) + 1 / prior)
     factor = lapack.dpotrf(precision.T, lower=1, overwrite_a=1)[0]
     return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
 
@@ -150,7 +161,7 @@ def _leverage(root: Array, white: Array) -> Array:
     """The share of each coefficient that the fit takes. Quick ones are only needed on average."""
     count = white.shape[1]
     sampled = np.r_[: min(count, 200), 200:count:7]
-    spread = root @ white[:, sampled]
+    spread = blas.dtrmm(1.0, root, white[:, sampled], lower=1, overwrite_b=1)
     return np.interp(np.arange(count), sampled, np.einsum("ij,ij->j", spread, spread))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from latentloop.models.plain import Array
 
 MAX_STATES = 5000
+DENSE = 200
+"""The number of states up to which a dense product is quicker than a sparse one."""
 
 
 class StateSpace(NamedTuple):
@@ -45,13 +48,11 @@ class Block:
 
     def simulate(self, U: Array) -> Array:
         """The outputs from rest, for rows of all the plant's inputs."""
-        taps = [delayed(U[:, j], delay) for j, delay in zip(self.inputs, self.delays, strict=True)]
-        states = delayed(np.column_stack(taps) @ self.B.T, 1)
-        # Doubling: after each pass a row holds the effect of twice as many earlier inputs.
-        power, reach = self.A.T, 1
-        while reach < len(states):
-            states[reach:] += states[:-reach] @ power
-            power, reach = power @ power, 2 * reach
+        taps = np.zeros((len(self.inputs), len(U)))
+        for tap, j, delay in zip(taps, self.inputs, self.delays, strict=True):
+            tap[delay + 1 :] = U[: -delay - 1, j]
+        states = taps.T @ self.B.T
+        _accumulate(states, self.A)
         return states @ self.C.T
 
     def gain(self, n_inputs: int) -> Array:
@@ -61,6 +62,22 @@ class Block:
         except np.linalg.LinAlgError:
             raise ValueError("the plant integrates, so it has no steady-state gain") from None
         return self.C @ steady @ np.eye(n_inputs)[self.inputs]
+
+
+def _accumulate(rows: Array, A: Array) -> None:
+    """Add `A` times each row to the next, in place and in order."""
+    if len(A) > DENSE:
+        from scipy.sparse import csr_array  # slow to import, and seldom needed
+
+        sparse = csr_array(A)
+        for earlier, later in pairwise(rows):
+            later += sparse @ earlier
+    elif len(rows) > 1:
+        # Every other row obeys the same rule with A², so few array calls do it all.
+        even, odd = rows[::2], rows[1::2]
+        odd += even[: len(odd)] @ A.T
+        _accumulate(odd, A @ A)
+        even[1:] += odd[: len(even) - 1] @ A.T
 
 
 def delayed(signal: Array, samples: int) -> Array:

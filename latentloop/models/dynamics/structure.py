@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,16 @@ class Response:
 
     def plus(self, section: Array, j: int) -> "Response":
         return Response(np.vstack([self.sections, section]), np.append(self.inputs, j))
+
+
+class _Local(NamedTuple):
+    """A misfit about step responses s, whose derivatives by the parameters are the rows of J."""
+
+    cost: Array
+    left: Array  # pull - gram s
+    downhill: Array  # J left
+    curvature: Array  # J gram J'
+    cross: Array  # J gram
 
 
 class Search:
@@ -94,46 +105,46 @@ class Search:
         best = np.argmax(pulls**2 / sizes - self.prior.cost(self.starts, ~unused(self.starts)))
         return np.append(pulls[best] / sizes[best], self.starts[best, 1:])
 
-    def _linearise(self, sections: Array, inputs: Array) -> tuple[Array, Array]:
-        """The flattened step responses, and their derivatives by each parameter in use."""
+    def _linearise(self, sections: Array, inputs: Array) -> _Local:
         steps, slopes = sensitivities(sections, self.knots)
-        place = np.eye(self.n_inputs)[inputs]
-        spread = place[:, None, :, None] * slopes[:, :, None, :]
-        return (place.T @ steps).ravel(), spread.reshape(-1, len(self.misfit.pull))
+        gram, pull, by_input = self.misfit.gram, self.misfit.pull, (self.n_inputs, len(self.knots))
+        flat = (np.eye(self.n_inputs)[inputs].T @ steps).ravel()
+        left = pull - gram @ flat
+        # A section's slopes are zero outside its own input.
+        cross = np.vstack([own @ gram[self._own(j)] for own, j in zip(slopes, inputs, strict=True)])
+        curvature = slopes @ cross.T.reshape(*by_input, -1)[inputs]
+        downhill = slopes @ left.reshape(*by_input, 1)[inputs]
+        cost = self.misfit.total - flat @ (pull + left)
+        return _Local(cost, left, downhill.ravel(), curvature.reshape(len(cross), -1), cross)
 
     def _settle(self, response: Response) -> tuple[Response, float]:
         """Fit all parameters together. The cost includes their price."""
-        gram, pull, total = self.misfit.gram, self.misfit.pull, self.misfit.total
         if not len(response.inputs):
-            return response, total
+            return response, self.misfit.total
 
         def squares(x: Array) -> tuple[Array, Array, Array]:
-            steps, slopes = self._linearise(x.reshape(-1, 6), response.inputs)
-            left = pull - gram @ steps
-            cost = total - steps @ (pull + left)
-            return cost[None], (slopes @ left)[None], (slopes @ gram @ slopes.T)[None]
+            local = self._linearise(x.reshape(-1, 6), response.inputs)
+            return local.cost[None], local.downhill[None], local.curvature[None]
 
         free = ~unused(response.sections).reshape(1, -1)
         prior = self.prior.tiled(len(response.inputs))
         x, cost = descend(squares, response.sections.reshape(1, -1), free, prior, 20)
-        return Response(x.reshape(-1, 6), response.inputs), cost[
-            0
-        ] + PRICE * free.sum() + _surcharge(response.inputs)
+        price = PRICE * free.sum() + _surcharge(response.inputs)
+        return Response(x.reshape(-1, 6), response.inputs), cost[0] + price
 
     def _seen_by(self, j: int, others: Response) -> tuple[Array, Array]:
         """The misfit as a function of input j's section, if the others adjust to first order."""
         own, gram = self._own(j), self.misfit.gram
         if not len(others.inputs):
             return gram[own, own], self.misfit.pull[own]
-        steps, slopes = self._linearise(others.sections, others.inputs)
+        local = self._linearise(others.sections, others.inputs)
         free = ~unused(others.sections).ravel()
         prior = self.prior.tiled(len(others.inputs))
-        slopes, left = slopes[free], self.misfit.pull - gram @ steps
-        cross = slopes @ gram
-        curvature = cross @ slopes.T + np.diag(prior.precision[free])
-        downhill = slopes @ left - (prior.precision * (others.sections.ravel() - prior.mean))[free]
-        adjust = np.linalg.solve(curvature * (1 + 1e-9 * np.eye(len(cross))), cross[:, own])
-        return gram[own, own] - cross[:, own].T @ adjust, left[own] - downhill @ adjust
+        cross = local.cross[free, own]
+        curvature = (local.curvature + np.diag(prior.precision))[np.ix_(free, free)]
+        downhill = (local.downhill - prior.precision * (others.sections.ravel() - prior.mean))[free]
+        adjust = np.linalg.solve(curvature * (1 + 1e-9 * np.eye(len(cross))), cross)
+        return gram[own, own] - cross.T @ adjust, local.left[own] - downhill @ adjust
 
     def _revisit(self, response: Response, j: int, index: int | None) -> Response | None:
         """The response with section `index`, or a new one, in its best form; None if no better."""

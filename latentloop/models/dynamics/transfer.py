@@ -49,9 +49,8 @@ class Element:
 
     def polynomials(self) -> tuple[Array, Array]:
         """The whole numerator and denominator in s, highest power first."""
-        return _expand(self.gain, self.leads, self.numerator), _expand(
-            1.0, self.lags, self.denominator
-        )
+        numerator = _expand(self.gain, self.leads, self.numerator)
+        return numerator, _expand(1.0, self.lags, self.denominator)
 
 
 TransferMatrix = Sequence[Sequence[Element]]
@@ -88,6 +87,8 @@ def hold(A: Array, B: Array, duration: float) -> tuple[Array, Array]:
 def with_feedthrough(block: Block, D: Array) -> Block:
     """Add states that carry a direct effect of the block's inputs to the next reading."""
     direct = np.flatnonzero(D.any(axis=0))
+    if not len(direct):
+        return block
     return Block(
         np.pad(block.A, (0, len(direct))),
         np.vstack([block.B, np.eye(D.shape[1])[direct]]),
@@ -108,7 +109,7 @@ def _sample(element: Element, sample_time: float, output: Array, j: int) -> Bloc
     whole, fraction = divmod(round(element.delay / sample_time, 12), 1)
     step, both = hold(A, b[:, None], 1.0)
     # For the first `fraction` of each interval the input before still acts.
-    newer = hold(A, b[:, None], 1.0 - fraction)[1]
+    newer = hold(A, b[:, None], 1.0 - fraction)[1] if fraction else both
     taps = 2 if fraction else 1
     delays = [int(whole) + tap for tap in range(taps)]
     B = np.hstack([newer, both - newer])[:, :taps]
@@ -118,4 +119,5 @@ def _sample(element: Element, sample_time: float, output: Array, j: int) -> Bloc
 
 def _expand(gain: float, times: Sequence[float], extra: Sequence[float]) -> Array:
     factors = [[time, 1.0] for time in times]
-    return np.trim_zeros(reduce(np.convolve, factors, gain * np.array(extra or [1.0])), "f")
+    product = reduce(np.convolve, factors, gain * np.array(extra or [1.0]))
+    return product[np.logical_or.accumulate(product != 0)]  # without leading zeros
