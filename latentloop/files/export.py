@@ -64,9 +64,11 @@ def _spell_numbers(block: Array) -> list[str]:
     filled = ~np.isnan(block).all(axis=1)
     rows = np.full(len(block), "," * (width - 1), dtype=object)
     if filled.any():
-        numbers = block[filled].T.tolist()
-        text = msgspec.json.encode(list(zip(*numbers, strict=True))).decode()
-        rows[filled] = text[2:-2].replace("null", "").split("],[")
+        # One flat list, cut into rows afterwards, takes half the time of a list for each row.
+        text = bytearray(msgspec.json.encode(block[filled].ravel().tolist())[1:-1])
+        codes = np.frombuffer(text, np.uint8)
+        codes[np.flatnonzero(codes == ord(","))[width - 1 :: width]] = ord("\n")
+        rows[filled] = text.decode().replace("null", "").split("\n")
     for at in np.flatnonzero(np.isinf(block).any(axis=1)):
         rows[at] = ",".join(map(str, block[at].tolist())).replace("nan", "")
     return rows.tolist()
