@@ -1,20 +1,103 @@
 """The `latentloop` command. Data goes to standard output, progress and logs to standard error."""
 
-import pkgutil
+import io
 import sys
-from importlib import import_module
+from collections.abc import Callable
+from typing import Any
 
-from latentloop.cli import commands
-from latentloop.cli.app import app
+import typer
+from typer.core import TyperGroup
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{_module.name}")
+from latentloop.cli.commands import serve
+from latentloop.cli.commands.adapt import adapt
+from latentloop.cli.commands.campaign import campaign
+from latentloop.cli.commands.catalogue import list_scenarios, new, schema
+from latentloop.cli.commands.compare import compare
+from latentloop.cli.commands.demo import demo
+from latentloop.cli.commands.fit_batches import fit_batches
+from latentloop.cli.commands.fit_class import fit_class
+from latentloop.cli.commands.fit_dynamics import fit_dynamics
+from latentloop.cli.commands.fit_faults import fit_faults
+from latentloop.cli.commands.fit_line import fit_line
+from latentloop.cli.commands.fit_sensor import fit_sensor
+from latentloop.cli.commands.replay import replay
+from latentloop.cli.commands.run import run
+from latentloop.cli.commands.score import score
+from latentloop.cli.commands.serve_dashboard import serve_dashboard
+from latentloop.cli.commands.test import check_scenarios
+from latentloop.cli.commands.watch import watch
 
 BAD_INPUT = 2
 
 
+def _group(purpose: str, commands: dict[str, Callable[..., None] | typer.Typer]) -> typer.Typer:
+    class InOrder(TyperGroup):
+        """Typer would list the groups after all the commands."""
+
+        def list_commands(self, ctx: Any) -> list[str]:
+            return list(commands)
+
+    group = typer.Typer(
+        cls=InOrder,
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            group.add_typer(command, name=name)
+        else:
+            group.command(name)(command)
+    return group
+
+
+app = _group(
+    "Simulate, monitor and control a process with latent-variable models, over MQTT.",
+    {
+        "run": run,
+        "demo": demo,
+        "list": list_scenarios,
+        "new": new,
+        "test": check_scenarios,
+        "campaign": campaign,
+        "fit": _group(
+            "Fit a model to a table and save it.",
+            {
+                "class": fit_class,
+                "sensor": fit_sensor,
+                "faults": fit_faults,
+                "dynamics": fit_dynamics,
+                "batches": fit_batches,
+                "line": fit_line,
+            },
+        ),
+        "score": score,
+        "adapt": adapt,
+        "compare": compare,
+        "replay": replay,
+        "serve": _group(
+            "Run one service as a process of its own.",
+            {
+                "broker": serve.broker,
+                "simulator": serve.simulator,
+                "monitor": serve.monitor,
+                "controller": serve.controller,
+                "dashboard": serve_dashboard,
+            },
+        ),
+        "watch": watch,
+        "schema": schema,
+    },
+)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input (`ValueError`) or a file or broker fault (`OSError`) is one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows would write to a file or a pipe in a code page that lacks most letters.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="latentloop")
     except (ValueError, OSError) as error:

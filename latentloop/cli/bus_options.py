@@ -4,6 +4,9 @@ from typing import Annotated
 
 import typer
 
+LOCAL_BROKER = "mqtt://127.0.0.1:1883"
+
+BrokerUrl = Annotated[str, typer.Option(help="mqtt://host:port or mqtts://host:port.")]
 Broker = Annotated[
     str, typer.Option(help="embedded, memory, or a URL: mqtt://host:port or mqtts://host:port.")
 ]

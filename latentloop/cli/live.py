@@ -1,6 +1,5 @@
 """The live page beside a command that runs plants."""
 
-import sys
 import time
 import webbrowser
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from threading import Thread
 
 from latentloop.bus.mqtt import MqttBus
 from latentloop.bus.service import Bus
+from latentloop.cli.output import tell
 from latentloop.views.dashboard.server import dashboard
 
 LAST_FRAME_SECONDS = 1.2
@@ -26,7 +26,7 @@ def live_page(bus: Bus, browser: bool = True) -> Iterator[str]:
 
 
 def announce(url: str, browser: bool) -> None:
-    sys.stderr.write(f"The dashboard is at {url}\n")
+    tell(f"The dashboard is at {url}")
     if browser:
         # Some browsers do not return until they are closed.
         Thread(target=webbrowser.open, args=(url,), daemon=True).start()

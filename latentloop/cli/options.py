@@ -1,6 +1,5 @@
 """Arguments and options that the commands which read a table share.
 
-@fit.command("kind")
 @reads_table
 def fit_kind(file: TableFile, out: ModelOut, options: TableOptions) -> None:
     from latentloop.files.tables import read_table
@@ -18,8 +17,7 @@ import typer
 
 from latentloop.files.options import TableOptions
 
-__all__ = ["ModelFile", "ModelOut", "ReportOut", "TableFile", "TableOptions", "reads_table", "tell"]
-
+Names = list[str] | None
 TableFile = Annotated[Path, typer.Argument(help="A table: CSV, TSV, gzip or Excel.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model saved by `latentloop fit`.")]
 ModelOut = Annotated[Path, typer.Option("--out", help="Where to save the model.")]
@@ -45,7 +43,7 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
         options = TableOptions(**{name: given.pop(name) for name in _TABLE_OPTIONS})
-        _protect_inputs(given)
+        refuse_overwriting(**given)
         command(**given, options=options)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
@@ -58,16 +56,11 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
-def _protect_inputs(given: dict[str, Any]) -> None:
-    files = {
-        name: path for name, path in given.items() if isinstance(path, Path) and path.is_file()
-    }
-    outputs = [files.pop(name) for name in ("out", "report") if name in files]
-    for output in outputs:
-        if any(map(output.samefile, files.values())):
+def refuse_overwriting(out: Path | None = None, report: Path | None = None, **given: Any) -> None:
+    """Neither output may replace the other, or any file among the `given` arguments."""
+    inputs = [path for path in given.values() if isinstance(path, Path) and path.is_file()]
+    for output in out, report:
+        if output and output.is_file() and any(map(output.samefile, inputs)):
             raise ValueError(f"{output} is an input, and writing to it would lose it")
-
-
-def tell(line: str) -> None:
-    """Say something to the user, on standard error."""
-    typer.echo(line, err=True)
+    if out and report and out.resolve() == report.resolve():
+        raise ValueError(f"the model and the report cannot both be written to {out}")

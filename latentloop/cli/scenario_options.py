@@ -1,5 +1,6 @@
 """Options that the commands which run scenarios share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,7 @@ OWN_HELP = 'MODULE:NAME, "run:COMMAND" or mqtt://host:port.'
 
 ScenarioName = Annotated[str, typer.Argument(help="A bundled scenario's name, or a TOML file.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Instead of the scenario's.")]
+RunOut = Annotated[Path | None, typer.Option("--out", help="Default: a new folder under runs/.")]
 OwnController = Annotated[
     str | None, typer.Option(metavar="MODULE:NAME", help=f"Your own controller: {OWN_HELP}")
 ]

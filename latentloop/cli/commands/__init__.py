@@ -1,1 +1,1 @@
-"""One module for each command. They import the maths only when they run."""
+"""The commands, which `latentloop.cli` lists. They import the maths only when they run."""

@@ -1,16 +1,14 @@
-"""`latentloop adapt`: carry a saved model over to a new recipe or analyser."""
-
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
-from latentloop.cli.options import ModelFile, ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ModelFile, ReportOut, TableFile, reads_table, refuse_overwriting
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@app.command()
 @reads_table
 def adapt(
     model: ModelFile,
@@ -25,7 +23,7 @@ def adapt(
     ] = None,
     report: ReportOut = None,
 ) -> None:
-    """Adapt a class or sensor model to the rows of a new recipe or analyser.
+    """Adapt a class or sensor model to a new recipe or analyser.
 
     Lab results in the table are used; leave the cell empty where there is none. Prints the
     ungraded rows as CSV, those most worth grading first.
@@ -34,19 +32,18 @@ def adapt(
     from latentloop.files.tables import read_table, write_table
     from latentloop.offline import adapt as adaptation
 
+    out = out or model.with_name(f"{model.stem}-{file.stem}.json")
+    refuse_overwriting(out, report)
     saved, table = load_model(model), read_table(file, options, tell)
     result = adaptation.adapt(saved, table, "auto" if penalty is None else penalty, tell)
-    out = out or model.with_name(f"{model.stem}-{file.stem}.json")
     save_model(result.saved, out)
     write_table(result.requests, sys.stdout)
     tell("\n".join([*result.findings, f"Saved the adapted model to {out}."]))
     if report is not None:
         from latentloop.views.charts.domains import domain_sections
-        from latentloop.views.page import write_report
 
         lead, *evidence = result.findings
         sections = domain_sections(
             evidence, result.before, result.after, result.graded, result.labels, result.requests
         )
-        write_report(report, f"{model.name} adapted to {table.source}", lead, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"{model.name} adapted to {table.source}", lead, sections)

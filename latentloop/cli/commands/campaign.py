@@ -3,14 +3,12 @@ from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
-from latentloop.cli.options import tell
-from latentloop.cli.progress import progress
+from latentloop.cli.output import progress, tell
 from latentloop.cli.scenario_options import OWN_HELP, Changes, OwnPlant, Patience, ScenarioName
+from latentloop.cli.stopping import INTERRUPTED_STATUS, terminate_as_interrupt
 from latentloop.scenarios.own.parts import DEFAULT_PATIENCE
 
 
-@app.command()
 def campaign(
     scenario: ScenarioName,
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each variant.")] = 20,
@@ -44,7 +42,7 @@ def campaign(
 
     name = file_name(scenario_name(locate(scenario)))
 
-    from latentloop.cli.driving import INTERRUPTED_STATUS, print_frame, terminate_as_interrupt
+    from latentloop.cli.summaries import print_frame
     from latentloop.scenarios.campaigns import report
     from latentloop.scenarios.campaigns.execution import journal_path, noted, run_campaign
     from latentloop.scenarios.campaigns.plan import BUILTIN, Campaign

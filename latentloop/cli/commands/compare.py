@@ -1,18 +1,13 @@
-"""`latentloop compare`: which method suits a table."""
-
 import sys
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
-from latentloop.cli.options import ReportOut, TableFile, TableOptions, reads_table, tell
-from latentloop.cli.progress import progress
-
-Names = list[str] | None
+from latentloop.cli.options import Names, ReportOut, TableFile, reads_table
+from latentloop.cli.output import progress, save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@app.command()
 @reads_table
 def compare(
     file: TableFile,
@@ -69,12 +64,10 @@ def compare(
     tell(finding)
     if report is not None:
         from latentloop.views.charts import comparison as charts
-        from latentloop.views.page import write_report
 
         sections = charts.projection_sections(views, X, names) if views else []
         if comparison:
             sections[:0] = charts.ranking_sections(
                 comparison.scores, comparison.truth, comparison.best
             )
-        write_report(report, f"Methods compared on {table.source}", finding, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"Methods compared on {table.source}", finding, sections)

@@ -1,13 +1,12 @@
-import signal
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
 from latentloop.cli.bus_options import Port, Prefix, WebsocketPort
+from latentloop.cli.output import tell
+from latentloop.cli.stopping import terminate_as_interrupt
 
 
-@app.command()
 def demo(
     scenarios: Annotated[
         list[str] | None, typer.Argument(help="Names or files. Default: column, pellets and wine.")
@@ -28,18 +27,16 @@ def demo(
     """
     from latentloop.bus.connect import open_bus
     from latentloop.bus.mqtt import MqttBus
-    from latentloop.cli.driving import console
     from latentloop.cli.live import live_page
     from latentloop.scenarios.demo import PLANTS, Demo
     from latentloop.scenarios.runner import INTERRUPTED
 
-    show = Demo(scenarios or PLANTS, speed, console.print)
+    show = Demo(scenarios or PLANTS, speed, tell)
     with open_bus(broker, prefix, port, websocket_port) as bus, live_page(bus, browser):
         assert isinstance(bus, MqttBus)
-        console.print(f"Publishing {prefix}/# on {bus.client.address}")
-        console.print("Commissioning the plants at full speed. Ctrl-C ends the demo.")
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        problem = show.run(bus)
-        signal.signal(signal.SIGTERM, previous)
+        tell(f"Publishing {prefix}/# on {bus.client.address}")
+        tell("Commissioning the plants at full speed. Ctrl-C ends the demo.")
+        with terminate_as_interrupt():
+            problem = show.run(bus)
     if problem and problem != INTERRUPTED:
         raise ConnectionError(problem)

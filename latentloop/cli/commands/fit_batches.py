@@ -1,18 +1,15 @@
-"""`latentloop fit batches`: learn the course of normal batches from a long table."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ModelOut, Names, ReportOut, TableFile, reads_table
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
-Names = list[str] | None
 Name = str | None
 
 
-@fit.command("batches")
 @reads_table
 def fit_batches(
     file: TableFile,
@@ -44,7 +41,7 @@ def fit_batches(
     check: Annotated[Path | None, typer.Option(help="Other batches to report on.")] = None,
     report: ReportOut = None,
 ) -> None:
-    """Learn batch trajectories, to catch a bad batch and forecast its outcome while it runs."""
+    """Learn batch trajectories, to judge a batch while it runs. It can forecast outcomes too."""
     from latentloop.files.models import save_model
     from latentloop.files.tables import read_table
     from latentloop.offline import batches
@@ -68,10 +65,8 @@ def fit_batches(
     tell(finding)
     if report is not None:
         from latentloop.views.charts.batches import batch_sections
-        from latentloop.views.page import write_report
 
         values = checked.numbers(stored.variables).to_numpy()
         rows = {name: values[at] for name, (at, _) in followed.items()}
         sections = batch_sections(stored.model, courses, rows, stored.watched, stored.targets)
-        write_report(report, f"Batches in {checked.source}", finding, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"Batches in {checked.source}", finding, sections)

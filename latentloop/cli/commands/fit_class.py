@@ -1,17 +1,12 @@
-"""`latentloop fit class`: learn what tells good rows from defective ones."""
-
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
-
-Names = list[str] | None
-Share = float | None
+from latentloop.cli.options import ModelOut, Names, ReportOut, TableFile, reads_table
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@fit.command("class")
 @reads_table
 def fit_class(
     file: TableFile,
@@ -27,10 +22,10 @@ def fit_class(
         int | None, typer.Option(help="The number of components; cross-validated if unset.")
     ] = None,
     sensitivity: Annotated[
-        Share, typer.Option(help="The share of good rows to pass; equal error if unset.")
+        float | None, typer.Option(help="The share of good rows to pass; equal error if unset.")
     ] = None,
     specificity: Annotated[
-        Share, typer.Option(help="Or the share of defective rows to catch.")
+        float | None, typer.Option(help="Or the share of defective rows to catch.")
     ] = None,
     confidence: Annotated[
         float, typer.Option(help="Of the T² and SPE limits, past which a row is unknown.")
@@ -46,7 +41,7 @@ def fit_class(
     ] = 0.5,
     report: ReportOut = None,
 ) -> None:
-    """Learn a class model from graded rows, to flag defective ones and repair them.
+    """Learn from graded rows to flag defective ones and repair them.
 
     A report is written beside the model, unless --report names another place.
     """
@@ -55,11 +50,8 @@ def fit_class(
     from latentloop.models.classes.model import ClassModel
     from latentloop.offline import classes
     from latentloop.views.charts.classes import class_sections
-    from latentloop.views.page import write_report
 
     report = report or out.parent / f"{out.stem}.report.html"
-    if report.resolve() == out.resolve():
-        raise ValueError(f"the model and the report cannot both be written to {out}")
     table = read_table(file, options, tell)
     [label] = table.names([label])
     settings = classes.Settings(
@@ -77,5 +69,4 @@ def fit_class(
     sections = class_sections(
         model, X, is_good, row_names, lambda rows: classes.score_rows(saved, rows)
     )
-    write_report(report, f"Class model of {label} in {table.source}", " ".join(summary), sections)
-    tell(f"Wrote {report}.")
+    save_report(report, f"Class model of {label} in {table.source}", " ".join(summary), sections)

@@ -1,14 +1,12 @@
-"""`latentloop fit dynamics`: identify how inputs move outputs."""
-
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ModelOut, ReportOut, TableFile, reads_table
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@fit.command("dynamics")
 @reads_table
 def fit_dynamics(
     file: TableFile,
@@ -42,10 +40,8 @@ def fit_dynamics(
     tell(f"Saved the model to {out}.")
     if report is not None:
         from latentloop.views.charts.dynamics import dynamics_sections
-        from latentloop.views.page import write_report
 
         named = saved.unpack(dynamics.NamedDynamics)
         runs = dynamics.run(saved, table)
         sections = dynamics_sections(named.dynamics, inputs, summary, *runs, named.time_unit)
-        write_report(report, f"Dynamics of {table.source}", finding, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"Dynamics of {table.source}", finding, sections)

@@ -1,17 +1,13 @@
-"""`latentloop fit faults`: learn normal operation from a table."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ModelOut, Names, ReportOut, TableFile, reads_table
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
-Names = list[str] | None
 
-
-@fit.command("faults")
 @reads_table
 def fit_faults(
     file: TableFile,
@@ -33,7 +29,7 @@ def fit_faults(
     ] = None,
     report: ReportOut = None,
 ) -> None:
-    """Learn normal operation from consecutive rows, to detect faults and name their cause."""
+    """Learn normal operation, to detect faults and name their cause. Rows are consecutive."""
     from latentloop.files.models import save_model
     from latentloop.files.tables import read_table
     from latentloop.offline import faults
@@ -49,8 +45,6 @@ def fit_faults(
     tell(finding)
     if report is not None:
         from latentloop.views.charts.faults import fault_sections
-        from latentloop.views.page import write_report
 
         parts = fault_sections(watched.variables, watched.readings, watched.episodes(), saved.units)
-        write_report(report, f"Faults in {checked.source}", finding, parts)
-        tell(f"Wrote {report}.")
+        save_report(report, f"Faults in {checked.source}", finding, parts)

@@ -1,16 +1,14 @@
-"""`latentloop fit line`: check an analyser against the lab."""
-
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ReportOut, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ReportOut, TableFile, reads_table
+from latentloop.cli.output import save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@fit.command("line")
 @reads_table
 def fit_line(
     file: TableFile,
@@ -46,8 +44,6 @@ def fit_line(
         tell(f"Saved the line ({check.saved.training['method']}) to {out}.")
     if report is not None:
         from latentloop.views.charts.lines import line_sections
-        from latentloop.views.page import write_report
 
         sections = line_sections(check.agreement, lines, check.lab, check.analyser)
-        write_report(report, f"{check.analyser.name} against {check.lab.name}", finding, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"{check.analyser.name} against {check.lab.name}", finding, sections)

@@ -1,18 +1,13 @@
-"""`latentloop fit sensor`: predict lab values from process tags or spectra."""
-
 import sys
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import fit
-from latentloop.cli.options import ModelOut, ReportOut, TableFile, TableOptions, reads_table, tell
-from latentloop.cli.progress import progress
-
-Names = list[str] | None
+from latentloop.cli.options import ModelOut, Names, ReportOut, TableFile, reads_table
+from latentloop.cli.output import progress, save_report, tell
+from latentloop.files.options import TableOptions
 
 
-@fit.command("sensor")
 @reads_table
 def fit_sensor(
     file: TableFile,
@@ -44,7 +39,7 @@ def fit_sensor(
     seed: Annotated[int, typer.Option(help="The same seed gives the same sensor.")] = 0,
     report: ReportOut = None,
 ) -> None:
-    """Fit a soft sensor. Prints its coefficients as CSV, in the table's units."""
+    """Fit a soft sensor that predicts lab values. Prints its equation as CSV."""
     from latentloop.files.models import save_model
     from latentloop.files.tables import read_table, write_table
     from latentloop.models.sensors.search import Search
@@ -70,10 +65,8 @@ def fit_sensor(
     tell(f"{finding}\nSaved the sensor to {out}.")
     if report is not None:
         from latentloop.views.charts.sensors import sensor_sections
-        from latentloop.views.page import write_report
 
         sections = sensor_sections(
             fitted.model, fitted.terms, fitted.held_out, fitted.frequency, fitted.saved.units
         )
-        write_report(report, f"Soft sensor from {table.source}", finding, sections)
-        tell(f"Wrote {report}.")
+        save_report(report, f"Soft sensor from {table.source}", finding, sections)

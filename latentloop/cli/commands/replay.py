@@ -4,14 +4,15 @@ from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
 from latentloop.cli.bus_options import Broker, Port, Prefix, Speed
-from latentloop.cli.options import TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import TableFile, reads_table
+from latentloop.cli.output import tell
+from latentloop.cli.stopping import INTERRUPTED_STATUS
+from latentloop.files.options import TableOptions
 
 Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Names of columns.")]
 
 
-@app.command()
 @reads_table
 def replay(
     file: TableFile,
@@ -32,14 +33,14 @@ def replay(
     prefix: Prefix = "latentloop",
     port: Port = 0,
 ) -> None:
-    """Stream a table through the monitor, and print what it found as CSV.
+    """Stream a table through the monitor. Prints what it found as CSV.
 
     With --label and --good, or --model, each row is a batch: it gets a verdict, and a repair that
     leaves the --fixed columns alone. Otherwise each row is a sample of --outputs, which --inputs
     move, and gets its health.
     """
     from latentloop.bus.connect import open_bus
-    from latentloop.cli.driving import INTERRUPTED_STATUS, drive_with_progress
+    from latentloop.cli.driving import drive_with_progress
     from latentloop.files.tables import read_table, write_table
     from latentloop.scenarios import replay as replays
     from latentloop.scenarios.runner import INTERRUPTED

@@ -4,27 +4,28 @@ from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
 from latentloop.cli.bus_options import Broker, Port, Prefix, Speed, WebsocketPort
+from latentloop.cli.output import tell
 from latentloop.cli.scenario_options import (
     Changes,
     OwnController,
     OwnPlant,
     Patience,
+    RunOut,
     ScenarioName,
     Seed,
 )
+from latentloop.cli.stopping import INTERRUPTED_STATUS
 from latentloop.scenarios.own.parts import DEFAULT_PATIENCE
 
 LIVE_SPEED = 100.0
 
 
-@app.command()
 def run(
     scenario: ScenarioName,
     broker: Broker = "embedded",
     seed: Seed = None,
-    out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
+    out: RunOut = None,
     live: Annotated[bool, typer.Option("--live", help="Watch it in a browser.")] = False,
     controller: OwnController = None,
     plant: OwnPlant = None,
@@ -42,12 +43,8 @@ def run(
 
     from latentloop.bus.connect import open_bus
     from latentloop.bus.mqtt import MqttBus
-    from latentloop.cli.driving import (
-        INTERRUPTED_STATUS,
-        console,
-        drive_with_progress,
-        print_summary,
-    )
+    from latentloop.cli.driving import drive_with_progress
+    from latentloop.cli.summaries import print_summary
     from latentloop.scenarios.keys import typed_changes
     from latentloop.scenarios.runner import INTERRUPTED, open_loop, prepare
 
@@ -70,7 +67,7 @@ def run(
     result.malformed_messages = bus.malformed if isinstance(bus, MqttBus) else 0
     result.save(folder)
     print_summary(result)
-    console.print(f"\nThe report is {folder / 'report.html'}")
+    tell(f"\nThe report is {folder / 'report.html'}")
     if problem == INTERRUPTED:
         raise typer.Exit(INTERRUPTED_STATUS)
     if problem or not all(check.passed for check in result.checks):

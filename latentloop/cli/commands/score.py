@@ -1,16 +1,14 @@
-"""`latentloop score`: apply a saved model to a table."""
-
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
-from latentloop.cli.options import ModelFile, TableFile, TableOptions, reads_table, tell
+from latentloop.cli.options import ModelFile, TableFile, reads_table
+from latentloop.cli.output import tell
+from latentloop.files.options import TableOptions
 
 
-@app.command()
 @reads_table
 def score(
     model: ModelFile,

@@ -1,22 +1,16 @@
 import logging
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Annotated, Any, Literal
 
 import typer
 
-from latentloop.cli.app import serve
-from latentloop.cli.bus_options import Port, Speed, WebsocketPort
-from latentloop.cli.options import tell
-from latentloop.cli.scenario_options import OwnController, OwnPlant, ScenarioName, Seed
+from latentloop.cli.bus_options import LOCAL_BROKER, BrokerUrl, Port, Prefix, Speed, WebsocketPort
+from latentloop.cli.output import tell
+from latentloop.cli.scenario_options import OwnController, OwnPlant, RunOut, ScenarioName, Seed
+from latentloop.cli.stopping import INTERRUPTED_STATUS, stop_request
 from latentloop.scenarios.own.parts import DEFAULT_PATIENCE
-
-LOCAL_BROKER = "mqtt://127.0.0.1:1883"
 
 Config = Annotated[
     str | None,
@@ -25,8 +19,8 @@ Config = Annotated[
         "With neither, any unit that describes itself is served with default settings."
     ),
 ]
-Url = Annotated[str | None, typer.Option(help=f"Default: the file's, or {LOCAL_BROKER}.")]
-Prefix = Annotated[str | None, typer.Option(help="Default: the file's, or latentloop.")]
+OtherBroker = Annotated[str | None, typer.Option(help=f"Default: the file's, or {LOCAL_BROKER}.")]
+OtherPrefix = Annotated[str | None, typer.Option(help="Default: the file's, or latentloop.")]
 State = Annotated[
     Path | None, typer.Option(help="The file to resume from. Default: latentloop-ROLE.sqlite.")
 ]
@@ -35,35 +29,37 @@ Units = Annotated[
 ]
 
 
-@serve.command()
 def broker(port: Port = 1883, websocket_port: WebsocketPort = None) -> None:
     """Run the embedded broker, for this machine only."""
     from latentloop.bus.embedded import embedded_broker
 
-    with _stop_request() as stop, embedded_broker(port, websocket_port) as address:
+    with stop_request() as stop, embedded_broker(port, websocket_port) as address:
         tell(f"The broker listens on {address}")
         while not stop.is_set():
             time.sleep(0.2)
 
 
-@serve.command()
 def simulator(
     scenario: ScenarioName,
-    broker: Annotated[str, typer.Option(help="mqtt://host:port or mqtts://.")] = LOCAL_BROKER,
+    broker: BrokerUrl = LOCAL_BROKER,
     seed: Seed = None,
-    out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
+    out: RunOut = None,
     speed: Speed = None,
     plant: OwnPlant = None,
     units: Units = 1,
-    prefix: Annotated[str, typer.Option(help="The start of every topic.")] = "latentloop",
+    prefix: Prefix = "latentloop",
     patience: Annotated[
         float, typer.Option(min=1, help="Seconds that lock-step waits for an answer.")
     ] = 120,
 ) -> None:
-    """Run a scenario's plant for a monitor and a controller elsewhere, and write its results."""
+    """Run a scenario's plant alone, and write its results.
+
+    A monitor and a controller answer it from elsewhere.
+    """
     from latentloop.bus.client import BrokerAddress, MqttClient
     from latentloop.bus.mqtt import MqttBus
-    from latentloop.cli.driving import INTERRUPTED_STATUS, drive_with_progress, print_summary
+    from latentloop.cli.driving import drive_with_progress
+    from latentloop.cli.summaries import print_summary
     from latentloop.hosting.simulation import attach_plant, fleet_of
     from latentloop.scenarios.catalogue import new_folder
     from latentloop.scenarios.own.plants import open_plant
@@ -91,11 +87,10 @@ def simulator(
     raise typer.Exit(INTERRUPTED_STATUS if problem == INTERRUPTED else int(bool(failed)))
 
 
-@serve.command()
 def monitor(
     config: Config = None,
-    broker: Url = None,
-    prefix: Prefix = None,
+    broker: OtherBroker = None,
+    prefix: OtherPrefix = None,
     state: State = None,
     units: Units = 1,
 ) -> None:
@@ -103,17 +98,19 @@ def monitor(
     _host("monitor", config, broker, prefix, state, units)
 
 
-@serve.command()
 def controller(
     config: Config = None,
-    broker: Url = None,
-    prefix: Prefix = None,
+    broker: OtherBroker = None,
+    prefix: OtherPrefix = None,
     state: State = None,
     seed: Seed = None,
     units: Units = 1,
     controller: OwnController = None,
 ) -> None:
-    """Correct units. A plant that is not simulated gets only advice, until its file says more."""
+    """Correct units: publish their setpoints and commands.
+
+    A plant that is not simulated gets only advice, until its file says more.
+    """
     from latentloop.scenarios.own.controllers import open_controller
 
     if controller and config is None:
@@ -145,7 +142,7 @@ def _host(
     with (
         tuned_interpreter(),
         open_host(role, deployment, plans, state) as host,
-        _stop_request() as stop,
+        stop_request() as stop,
     ):
         tell(f"The {role} is on {host.client.address}, and keeps its state in {state}")
         for plan in plans.values():
@@ -153,15 +150,3 @@ def _host(
                 tell(f"{plan.name}: {'COMMANDS ARE ON' if plan.mapping.targets else 'advice only'}")
         while not stop.is_set():
             host.pump(1)
-
-
-@contextmanager
-def _stop_request() -> Iterator[Event]:
-    """Set by Ctrl-C or a request to terminate, so that a service ends between two messages."""
-    stop, signals = Event(), (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(each, lambda *_: stop.set()) for each in signals]
-    try:
-        yield stop
-    finally:
-        for each, handler in zip(signals, previous, strict=True):
-            signal.signal(each, handler)

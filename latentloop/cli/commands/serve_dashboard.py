@@ -1,18 +1,16 @@
 import os
-import signal
 import time
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import serve
-from latentloop.cli.bus_options import Prefix
+from latentloop.cli.bus_options import LOCAL_BROKER, BrokerUrl, Prefix
+from latentloop.cli.stopping import terminate_as_interrupt
 
 
-@serve.command("dashboard")
 def serve_dashboard(
-    broker: Annotated[str, typer.Option(help="The broker's URL.")] = "mqtt://127.0.0.1:1883",
+    broker: BrokerUrl = LOCAL_BROKER,
     prefix: Prefix = "latentloop",
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
@@ -33,7 +31,6 @@ def serve_dashboard(
     token = os.environ.get(TOKEN_VARIABLE) or None
     with dashboard(BrokerAddress.parse(broker), prefix, host, port, token) as url:
         announce(f"{url}?token=... (add your token)" if token else url, browser and not token)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with terminate_as_interrupt(), suppress(KeyboardInterrupt):
             while True:
                 time.sleep(1)

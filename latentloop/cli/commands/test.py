@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
 from latentloop.cli.bus_options import Broker
+from latentloop.cli.output import tell
 from latentloop.cli.scenario_options import Changes, OwnController, OwnPlant, Patience, Seed
+from latentloop.cli.stopping import terminate_as_interrupt
 from latentloop.scenarios.own.parts import DEFAULT_PATIENCE, Part
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 
 
-@app.command("test")
 def check_scenarios(
     scenarios: Annotated[
         list[str] | None,
@@ -38,7 +38,6 @@ def check_scenarios(
     own = {"controller": controller, "plant": plant}
     parts = {role: Part.named(text) for role, text in own.items() if text is not None}
 
-    from latentloop.cli.driving import terminate_as_interrupt
     from latentloop.scenarios.junit import write_junit
     from latentloop.scenarios.keys import typed_changes
     from latentloop.scenarios.suite import Suite
@@ -64,7 +63,7 @@ def check_scenarios(
     if junit:
         write_junit(trials, junit)
     counts = Counter(trial.status for trial in trials)
-    typer.echo(", ".join(f"{count} {status}" for status, count in counts.items()), err=True)
+    tell(", ".join(f"{count} {status}" for status, count in counts.items()))
     if errors := [trial for trial in trials if trial.status == "error"]:
         raise ValueError(errors[0].text)
     if counts["failed"] or counts["skipped"] == len(trials):

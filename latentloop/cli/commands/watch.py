@@ -1,16 +1,15 @@
-import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
-from latentloop.cli.bus_options import Prefix
+from latentloop.cli.bus_options import LOCAL_BROKER, BrokerUrl, Prefix
+from latentloop.cli.output import tell
+from latentloop.cli.stopping import terminate_as_interrupt
 
 
-@app.command()
 def watch(
-    broker: Annotated[str, typer.Option(help="The broker's URL.")] = "mqtt://127.0.0.1:1883",
+    broker: BrokerUrl = LOCAL_BROKER,
     prefix: Prefix = "latentloop",
     unit: Annotated[str | None, typer.Option(help="Only this unit.")] = None,
     kind: Annotated[
@@ -32,16 +31,17 @@ def watch(
     if unknown := set(kinds) - set(KINDS):
         raise ValueError(f"no kind is called {min(unknown)!r}; there are {', '.join(KINDS)}")
     digest, printed = Digest(), 0
-    with MqttClient(BrokerAddress.parse(broker)) as client, suppress(KeyboardInterrupt):
+    address = BrokerAddress.parse(broker)
+    with MqttClient(address) as client, terminate_as_interrupt(), suppress(KeyboardInterrupt):
         for name in kinds or ["+"]:
             client.subscribe(wire.topic(prefix, unit, name))
-        sys.stderr.write(f"Watching {wire.topic(prefix, unit, '+')} on {client.address}\n")
+        tell(f"Watching {wire.topic(prefix, unit, '+')} on {client.address}")
         while True:
             for topic, payload in client.poll(0.2):
                 try:
                     message = wire.decode(topic, payload)
                 except Rejected as error:
-                    sys.stderr.write(f"malformed message on {topic!r}: {str(error)!r}\n")
+                    tell(f"malformed message on {topic!r}: {str(error)!r}")
                     continue
                 if kinds or as_json or digest.wants(message):
                     typer.echo(wire.encode(message) if as_json else line(message))

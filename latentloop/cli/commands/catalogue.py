@@ -4,10 +4,19 @@ from typing import Annotated
 
 import typer
 
-from latentloop.cli.app import app
+from latentloop.cli.output import tell
 
 
-@app.command()
+def list_scenarios() -> None:
+    """List the bundled scenarios."""
+    from latentloop.scenarios.catalogue import bundled, read_toml
+
+    scenarios = bundled()
+    width = max(map(len, scenarios))
+    for name, path in scenarios.items():
+        typer.echo(f"{name:{width}}  {read_toml(path)['description']}")
+
+
 def new(
     file: Annotated[Path, typer.Argument(help="The file to write, such as loop.scenario.toml.")],
     source: Annotated[
@@ -27,10 +36,9 @@ def new(
     text = commented(original, file)
     with atomic_write(file) as stream:
         stream.write(text)
-    typer.echo(f"Wrote {file}. Check it with: latentloop test {file}", err=True)
+    tell(f"Wrote {file}. Check it with: latentloop test {file}")
 
 
-@app.command()
 def schema() -> None:
     """Print the JSON Schema of scenario files, for editors."""
     from latentloop.scenarios.schema import json_schema

@@ -1,14 +1,30 @@
-"""A progress bar on standard error, or a line for each tenth where that is no terminal."""
+"""What commands say on standard error: notes, progress, and where a report went."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from latentloop.cli.options import tell
+import typer
+
+if TYPE_CHECKING:
+    from latentloop.views.page import Section
+
+
+def tell(line: str) -> None:
+    typer.echo(line, err=True)
+
+
+def save_report(path: Path, title: str, lead: str, sections: "list[Section]") -> None:
+    from latentloop.views.page import write_report
+
+    write_report(path, title, lead, sections)
+    tell(f"Wrote {path}.")
 
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function to call with the work done and its total."""
+    """A bar, or off a terminal a line for each tenth. Call what it yields with done and total."""
     from rich.console import Console
     from rich.progress import Progress
 
