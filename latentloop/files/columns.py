@@ -7,6 +7,7 @@ from latentloop.files.cells import read_numbers, read_text
 from latentloop.files.labels import holds_times
 from latentloop.files.layout import Layout
 from latentloop.files.names import UNNAMED_LABELS, is_identifier, listing
+from latentloop.models.plain import Array
 
 
 def name_columns(
@@ -35,27 +36,32 @@ def type_columns(
     frame: pd.DataFrame, layout: Layout, units: dict[str, str], notes: list[str]
 ) -> pd.DataFrame:
     """Make floats of the columns that hold numbers, adding to `units` those that cells state."""
-    columns, words = {}, {}
+    columns: dict[str, pd.Series | Array] = {}
+    words = {}
     for name, column in frame.items():
         name = str(name)
         if is_identifier(name) and not holds_times(column):
-            column = _read_identifiers(column)
+            columns[name] = _read_identifiers(column)
         elif column.dtype.kind in "fiu":
-            column = column.astype(float)
+            columns[name] = _finite(column.to_numpy(dtype=float))
         elif column.dtype.kind == "b":
-            column = column.astype(str)
+            columns[name] = column.astype(str)
         elif not holds_times(column) and (found := read_numbers(column, layout.decimal)):
             values, words[name], unit = found
-            column = pd.Series(values, column.index)
+            columns[name] = _finite(values)
             units.update({name: unit} if unit else {})
-        if column.dtype.kind == "f" and np.isinf(column.to_numpy()).any():
-            column = column.mask(np.isinf(column))
-        columns[name] = column
+        else:
+            columns[name] = column
     for name, said in words.items():
         if moved := [word for word in said if word in columns and word != name]:
             raise ValueError(f"a second header has {moved[0]!r} where the first has {name!r}")
         notes += [f"In {name!r}, read {listing(said, 5)} as missing."] if said else []
-    return pd.DataFrame(columns, copy=False)
+    # The copy joins the floats into one matrix, which `Table.numbers` hands out without another.
+    return pd.DataFrame(columns, frame.index, copy=True)
+
+
+def _finite(values: Array) -> Array:
+    return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
 
 
 def _read_identifiers(column: pd.Series) -> pd.Series:

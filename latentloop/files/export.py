@@ -33,7 +33,7 @@ def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
     if isinstance(target, io.TextIOWrapper):
         target.reconfigure(encoding="utf-8")
     if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+        frame = pd.concat([frame.index.to_frame(index=False), frame.reset_index(drop=True)], axis=1)
     target.write(",".join(_spell(str(name)) for name in frame.columns) + "\n")
     parts = _parts(frame)
     step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))

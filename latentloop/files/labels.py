@@ -54,7 +54,7 @@ def find_elapsed_time(frame: pd.DataFrame) -> str | None:
 
 def find_lot_names(frame: pd.DataFrame) -> str | None:
     """A column named like `Lot` or `Sample ID`, or else the first of text that never repeats."""
-    text = [name for name in frame if frame[name].dtype.kind == "O"]
+    text = text_columns(frame)
     for name in filter(is_identifier, frame.columns):
         distinct = frame[name].nunique()
         if distinct == len(frame) or (name in text and distinct > len(frame) / 2):
@@ -62,6 +62,10 @@ def find_lot_names(frame: pd.DataFrame) -> str | None:
     # In a few rows, grades and remarks do not repeat either.
     candidates = text if len(frame) > 5 else [name for name in frame.columns[:1] if name in text]
     return next((str(name) for name in candidates if frame[name].nunique() == len(frame)), None)
+
+
+def text_columns(frame: pd.DataFrame) -> list[str]:
+    return [str(name) for name, kind in frame.dtypes.items() if kind.kind == "O"]
 
 
 def holds_times(column: pd.Series) -> bool:
@@ -72,10 +76,11 @@ def holds_times(column: pd.Series) -> bool:
 def _find_times(
     frame: pd.DataFrame, day_first: bool | None, notes: list[str]
 ) -> tuple[pd.DatetimeIndex, list[str]] | None:
-    for name in sorted(frame.columns, key=lambda name: not is_time_name(name)):
+    text = text_columns(frame)
+    for name in dict.fromkeys([*filter(is_time_name, frame.columns), *text]):
         column = frame[name]
         if holds_times(column):
-            clock = next((other for other in frame if _mostly(frame[other], is_clock)), None)
+            clock = next((other for other in text if _mostly(frame[other], is_clock)), None)
             if clock is None or not is_time_name(str(clock)) or ":" in column.dropna().iloc[0]:
                 return times_from_text(column, day_first), [name]
             joined = (column.str.strip() + " " + frame[clock].str.strip()).rename(name)

@@ -28,6 +28,11 @@ def label_key(label: object) -> str:
     return name_key(label).rstrip(".")
 
 
+def spelled(label: object) -> str:
+    """A label as text; a column of numbers holds floats, but its user wrote 6 and not 6.0."""
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
+
+
 def is_identifier(name: str) -> bool:
     """Whether a column's name says that it names lots or rows, even if it holds numbers."""
     return name == UNNAMED_LABELS or bool(_IDENTIFIER.fullmatch(name_key(name)))

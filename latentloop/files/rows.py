@@ -16,6 +16,7 @@ _SUMMARY = re.compile(
     r"|min(imum)?|max(imum)?|std?\.?(dev)?|standarddeviation"
 )
 _LAST_ROWS = 12
+_SHORT_COLUMN_BYTES = 10_000
 
 
 def number_columns(layout: Layout) -> set[int]:
@@ -36,7 +37,8 @@ def read_rows(content: bytes, layout: Layout, numeric: set[int], notes: list[str
     empty, remarks = _find_odd_rows(frame, content, layout, numeric)
     summaries = _find_summaries(frame.drop(index=[*empty, *remarks]) if empty or remarks else frame)
     headers = _find_headers(frame, layout)
-    _refuse_second_table(frame, {row + 1 for row in empty} - {*headers, *summaries}, numeric)
+    if after_gaps := {row + 1 for row in empty} - {*headers, *summaries}:
+        _refuse_second_table(frame, after_gaps, numeric)
     if remarks:
         notes.append(f"Left out the remarks {listing(remarks.values(), 3)}.")
     if summaries:
@@ -55,6 +57,10 @@ def _parse(content: bytes, layout: Layout, numeric: set[int]) -> pd.DataFrame:
     columns = range(len(layout.names) + 1)
     # States are left to pandas only where numbers have been seen: elsewhere `Bad` may be a grade.
     seen = {at for at in numeric if any(row[at] for row in layout.sample[:50])}
+    missing = [*BLANKS, *STATES]
+    if len(content) < _SHORT_COLUMN_BYTES * len(columns):
+        # pandas prepares each word anew for each column, which takes longer than reading spectra.
+        missing = [word for word in missing if word.encode() in content]
     # `skiprows` and `skipinitialspace` each turn off the quick tokenizer of pandas.
     stream = io.BytesIO(content)
     stream.seek(layout.offset)
@@ -72,7 +78,7 @@ def _parse(content: bytes, layout: Layout, numeric: set[int]) -> pd.DataFrame:
                 skipinitialspace=padded or layout.separator == " ",
                 dtype={at: object for at in columns[:-1] if at not in numeric},
                 keep_default_na=False,
-                na_values={at: [*BLANKS, *STATES] if at in seen else [""] for at in columns},  # type: ignore[misc]
+                na_values={at: missing if at in seen else [""] for at in columns},  # type: ignore[misc]
             )
     except pd.errors.ParserError as error:
         if line := re.search(r"fields in line (\d+)", str(error)):

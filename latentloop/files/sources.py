@@ -17,6 +17,7 @@ from latentloop.files.options import TableOptions
 MOST_BYTES = 2 * 2**30
 MOST_WORKBOOK_BYTES = 2**30
 
+_PART_BYTES = 2**24
 _GZIP, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -33,17 +34,20 @@ def load_text(path: Path, options: TableOptions, notes: list[str]) -> bytes:
 
 
 def _load_bytes(path: Path) -> bytes:
+    parts = []
     try:
-        _check_size(path.stat().st_size, MOST_BYTES)
+        _check_size(size := path.stat().st_size, MOST_BYTES)
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-            content = stream.read(MOST_BYTES + 1)
+            # `read` sets aside all that it is asked for, so it is not asked for the whole limit.
+            while part := stream.read(max(size, _PART_BYTES)):
+                parts.append(part)
+                _check_size(sum(map(len, parts)), MOST_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"the gzip file is cut short or damaged ({error})") from error
     except OSError as error:
         raise OSError(f"cannot read {path}: {error.strerror}") from error
-    _check_size(len(content), MOST_BYTES)
-    return content
+    return b"".join(parts)
 
 
 def _check_size(size: int, most: int) -> None:

@@ -19,10 +19,10 @@ import pandas as pd
 from latentloop.files.cells import is_number, is_state, read_text, unify_labels
 from latentloop.files.columns import name_columns, type_columns
 from latentloop.files.export import write_table
-from latentloop.files.labels import find_elapsed_time, find_lot_names, index_by_time
+from latentloop.files.labels import find_elapsed_time, find_lot_names, index_by_time, text_columns
 from latentloop.files.layout import find_layout
 from latentloop.files.long_form import find_long_form, widen
-from latentloop.files.names import is_identifier, listing, match_names
+from latentloop.files.names import is_identifier, listing, match_names, spelled
 from latentloop.files.options import TableOptions
 from latentloop.files.rows import number_columns, read_rows
 from latentloop.files.sources import load_text
@@ -60,6 +60,13 @@ class Table:
             present.insert(0, str(self.frame.index.name))
         return match_names(wanted, present, "column", self.source)
 
+    def has(self, name: str) -> bool:
+        """Whether one column goes by this name."""
+        try:
+            return bool(self.names([name]))
+        except ValueError:
+            return False
+
     def typed_names(self, typed: Iterable[str] | None) -> list[str]:
         """Columns named by repeating an option or with commas between. A name may hold one too."""
         whole = set(self.frame.columns)
@@ -69,6 +76,11 @@ class Table:
     def column(self, name: str) -> pd.Series:
         """One column, which may be the one that labels the rows."""
         return self._column(*self.names([name]))
+
+    def text(self, name: str) -> pd.Series:
+        """One column of grades or names as text, even if they are numbers. Gaps stay missing."""
+        column = self.column(name)
+        return column.map({value: spelled(value) for value in column.dropna().unique().tolist()})
 
     def numbers(
         self, names: Iterable[str] | None = None, exclude: Iterable[str] = ()
@@ -84,15 +96,15 @@ class Table:
                 chosen[found] = asked
         if not chosen:
             raise ValueError(f"{self.source} has no column of numbers to use")
-        values = np.stack([self._floats(found) for found in chosen]).T
-        return pd.DataFrame(values, self.frame.index, list(chosen.values()), copy=False)
+        frame, floats = self.frame.copy(deep=False), self.frame.select_dtypes("float").columns
+        for name in chosen:
+            if name not in floats:
+                frame[name] = self._floats(name)
+        return frame[list(chosen)].set_axis(list(chosen.values()), axis="columns")
 
     def value(self, column: str, typed: str) -> Any:
         """The value in a column that a user means by `typed`: 'Adequate' for `adequate`."""
-        values = {
-            f"{value:.15g}" if isinstance(value, float) else str(value): value
-            for value in self.column(column).dropna().unique().tolist()
-        }
+        values = {spelled(value): value for value in self.column(column).dropna().unique().tolist()}
         if typed not in values and is_number(typed) and "." in typed:
             typed = typed.rstrip("0").removesuffix(".")
         [found] = match_names([typed], list(values), "value", f"column {column!r}")
@@ -166,7 +178,7 @@ def _label_rows(
         whole = (frame[name] % 1 == 0).all()
         timed = _indexed(frame.astype({name: int}) if whole else frame, name)
     frame = frame if timed is None else timed
-    for name in [name for name in frame.columns if frame[name].dtype.kind == "O"]:
+    for name in text_columns(frame):
         text = read_text(frame[name])
         frame[name] = text if is_identifier(name) else unify_labels(text, notes)
     if timed is not None:

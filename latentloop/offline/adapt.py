@@ -149,7 +149,7 @@ def _grades(saved: SavedModel, table: Table, tell: Callable[[str], None]) -> Arr
     settings = classes.settings_of(saved)
     if not _has(table, settings.label, tell):
         return np.full(len(table.frame), np.nan)
-    column = table.column(settings.label).map(classes.spelled, na_action="ignore")
+    column = table.text(settings.label)
     known = {label_key(label): 0.0 for label in saved.row_labels or []}
     known |= {label_key(label): 1.0 for label in settings.good}
     grades = column.map(lambda grade: known.get(label_key(grade), np.nan), na_action="ignore")
@@ -230,12 +230,9 @@ def _sensor_terms(saved: SavedModel, model: SensorModel, table: Table) -> Array:
 
 
 def _has(table: Table, name: str, tell: Callable[[str], None]) -> bool:
-    try:
-        table.names([name])
-    except ValueError:
+    if not (found := table.has(name)):
         tell(f"{table.source} has no column {name!r}, so no row counts as graded in it.")
-        return False
-    return True
+    return found
 
 
 def _complete(readings: Array, table: Table, tell: Callable[[str], None]) -> Array:

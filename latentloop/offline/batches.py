@@ -10,10 +10,9 @@ import pandas as pd
 from latentloop.files.models import SavedModel
 from latentloop.files.names import label_key, listing, match_names, name_key
 from latentloop.files.tables import Table
-from latentloop.models.batches.fitting import fit_batch_model
 from latentloop.models.batches.model import BatchModel, Course
 from latentloop.models.plain import Array, to_plain
-from latentloop.offline.faults import statistics_columns, without_empty
+from latentloop.offline.faults import without_empty
 
 CLOCK = "elapsed time"
 _BATCH_NAMES = {
@@ -61,6 +60,8 @@ def fit(
     **settings: Any,
 ) -> SavedModel:
     """Learn from finished batches. `settings` go to `fit_batch_model`."""
+    from latentloop.models.batches.fitting import fit_batch_model  # scoring need not wait for it
+
     batch = _find(table, batch, _BATCH_NAMES)
     if batch is None:
         raise ValueError(f"name the column of {table.source} that tells batches apart with --batch")
@@ -135,7 +136,10 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
         columns: dict[str, Any] = {
             stored.batch_column: name,
             "progress": course.position / (stored.model.alignment.length - 1),
-            **statistics_columns(course.t2, course.t2_limit, course.spe, course.spe_limit),
+            "t2": course.t2,
+            "t2_limit": course.t2_limit,
+            "spe": course.spe,
+            "spe_limit": course.spe_limit,
             "index": course.index,
             "alarm": course.alarm.astype(int),
             "blamed": np.where(course.alarm, blamed, ""),
@@ -164,12 +168,11 @@ def _find(table: Table, typed: str | None, usual: set[str]) -> str | None:
 
 
 def _labels(table: Table, batch: str) -> pd.Series:
-    column = table.column(batch).reset_index(drop=True)
+    column = table.text(batch).reset_index(drop=True)
     if column.hasnans:
         row = column.isna().argmax() + 1
         raise ValueError(f"{batch!r} is empty in row {row} of {table.source}")
-    names = {v: f"{v:.15g}" if isinstance(v, float) else str(v) for v in column.unique().tolist()}
-    return column.map(names)
+    return column
 
 
 def _outcomes(goals: Goals, table: Table, batch: str) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -8,11 +8,11 @@ import pandas as pd
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import StratifiedKFold
 
-from latentloop.files.names import listing
+from latentloop.files.names import listing, spelled
 from latentloop.files.tables import Table
 from latentloop.models.calibration.classification import UNKNOWN, compare_classifiers
 from latentloop.models.calibration.comparison import compare_regressions
-from latentloop.models.calibration.projections import Projections, project
+from latentloop.models.calibration.projections import Projections
 from latentloop.models.plain import Array
 from latentloop.models.sensors.design import blocks, shuffled, standard_normal_variate
 from latentloop.models.sensors.fitting import MIN_LAB_ROWS
@@ -102,16 +102,12 @@ def regressions(
 
 def class_names(table: Table, label: str, good: str | None) -> pd.Series:
     """Each row's class as text. With `good`, every other class is one."""
-    values = table.column(label)
-    names = values.map(_as_name, na_action="ignore")
+    names = table.text(label)
     if good is None:
         return names
-    chosen = _as_name(table.value(label, good))
-    return (
-        names
-        if names.nunique() <= 2
-        else names.mask(names.notna() & (names != chosen), f"not {chosen}")
-    )
+    chosen = spelled(table.value(label, good))
+    others = names.notna() & (names != chosen)
+    return names if names.nunique() <= 2 else names.mask(others, f"not {chosen}")
 
 
 def classifiers(
@@ -153,10 +149,6 @@ def classifiers(
     return Comparison(scores, truth, pd.DataFrame(answers, truth.index, truth.columns), finding)
 
 
-def views(X: pd.DataFrame, groups: int | None, seed: int) -> Projections | None:
-    return project(X.to_numpy(), groups, seed)
-
-
 def outcome(
     X: pd.DataFrame, comparison: Comparison | None, found: Projections | None
 ) -> tuple[pd.DataFrame, str]:
@@ -187,7 +179,3 @@ def _class_scores(classes: Array, answers: Array, kinds: pd.Index) -> dict[str, 
 def _ranked(rows: dict[str, dict]) -> pd.DataFrame:
     scores = pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
     return scores.sort_values(scores.columns[0], ascending=False, kind="stable")
-
-
-def _as_name(value: object) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value)

@@ -9,13 +9,9 @@ import pandas as pd
 from latentloop.files.models import SavedModel
 from latentloop.files.names import listing
 from latentloop.files.tables import Table
-from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.plain import Array, to_plain
-
-# How far a time may lie from a whole number of samples, and how sparse the rows may be.
-JITTER = 0.25
-MOST_SAMPLES_PER_ROW = 5
+from latentloop.models.plain import to_plain
+from latentloop.offline.sampling import even_places, on_grid
 
 
 @dataclass
@@ -40,14 +36,16 @@ def fit(
     refine: bool = True,
 ) -> SavedModel:
     """Identify the named columns. The inputs in `blend` have a fixed sum."""
+    from latentloop.models.dynamics.identification import identify  # scoring need not wait for it
+
     if both := [name for name in inputs if name in outputs]:
         raise ValueError(f"{listing(both)} cannot be both an input and an output")
     if stray := [name for name in blend if name not in inputs]:
         raise ValueError(f"{listing(stray)} is in the blend, but is not an input")
-    places, step, unit = _sampling(table)
+    places, step, unit = even_places(table)
     if step and sample_time and not np.isclose(sample_time, step, rtol=0.01, atol=0):
         raise ValueError(f"{table.source} has a row every {step:g} {unit}, not {sample_time:g}")
-    U, Y = (_on_grid(table.numbers(names), places) for names in (inputs, outputs))
+    U, Y = (on_grid(table.numbers(names), places) for names in (inputs, outputs))
     constraints = np.isin(inputs, blend) if blend else None
     sample_time = step or (1.0 if sample_time is None else sample_time)
     model = identify(U, Y, sample_time, refine, constraints=constraints)
@@ -66,23 +64,23 @@ def run(saved: SavedModel, table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
     The run starts at rest at the operating point, or at the first row's inputs if that fits better.
     """
     named = saved.unpack(NamedDynamics)
-    model, (places, step, unit) = named.dynamics, _sampling(table)
+    model, (places, step, unit) = named.dynamics, even_places(table)
     if step and unit == named.time_unit and not np.isclose(step, model.sample_time, 0.01, 0):
         raise ValueError(
             f"{table.source} has a row every {step:g} {unit}, "
             f"but the model was fitted to one every {model.sample_time:g}"
         )
-    inputs = _on_grid(table.numbers(saved.columns), places)
+    inputs = on_grid(table.numbers(saved.columns), places)
     if empty := list(inputs.columns[inputs.isna().all()]):
         raise ValueError(f"{table.source} has no values of the input {listing(empty)}")
     U = inputs.interpolate(limit_direction="both").to_numpy()
-    measured = pd.DataFrame({name: _measured(table, name) for name in named.outputs})
+    measured = pd.DataFrame(np.nan, table.frame.index, named.outputs)
+    if present := list(filter(table.has, named.outputs)):
+        measured[present] = table.numbers(present).to_numpy()
     runs = [model.simulate(U, rest)[places] for rest in (None, U[0])]
     scale = measured.std().to_numpy() + 1e-300
     best = min(runs, key=lambda outputs: np.nansum(np.abs(measured.to_numpy() - outputs) / scale))
-    return measured.set_axis(table.frame.index), pd.DataFrame(
-        best, table.frame.index, named.outputs
-    )
+    return measured, pd.DataFrame(best, table.frame.index, named.outputs)
 
 
 def score(saved: SavedModel, table: Table) -> pd.DataFrame:
@@ -123,43 +121,3 @@ def finding(saved: SavedModel) -> str:
             f"No gain of {listing(unproven)} is proven; move it further or for longer."
         )
     return " ".join(sentences)
-
-
-def _measured(table: Table, name: str) -> Array:
-    try:
-        table.names([name])
-    except ValueError:
-        return np.full(len(table.frame), np.nan)
-    return table.numbers([name]).to_numpy()[:, 0]
-
-
-def _sampling(table: Table) -> tuple[Array, float | None, str | None]:
-    """Each row's sample number and, if the rows have times, the sample time and its unit."""
-    index = table.frame.index
-    if len(index) < 2 or isinstance(index, pd.RangeIndex) or index.dtype.kind not in "Mif":
-        return np.arange(len(index)), None, None
-    if table.times is None:
-        times, unit = index.to_numpy(dtype=float), table.units.get(str(index.name), "time units")
-    else:
-        times, unit = (table.times - table.times[0]).total_seconds().to_numpy(), "s"
-    gaps = np.diff(times)
-    usual = np.median(gaps)
-    counts = np.round(gaps / usual) if usual > 0 else np.zeros(len(gaps))
-    if (uneven := (counts < 1) | (np.abs(gaps - counts * usual) > JITTER * usual * counts)).any():
-        at = int(np.argmax(uneven))
-        raise ValueError(
-            f"dynamics need evenly spaced rows, but {table.source} steps by {gaps[at]:g} {unit} "
-            f"after {index[at]} and mostly by {usual:g}; resample it"
-        )
-    if counts.sum() > MOST_SAMPLES_PER_ROW * len(gaps):
-        raise ValueError(
-            f"{table.source} is mostly gaps, the longest after {index[int(gaps.argmax())]}; "
-            "keep one stretch of it"
-        )
-    step = float(f"{gaps[counts == counts.min()].mean() / counts.min():.6g}")
-    return np.append(0, counts.cumsum()).astype(int), step, unit
-
-
-def _on_grid(columns: pd.DataFrame, places: Array) -> pd.DataFrame:
-    """One row for each sample, with NaN where the table skips one."""
-    return columns.set_axis(places).reindex(range(places[-1] + 1))

@@ -10,7 +10,6 @@ from latentloop.files.models import SavedModel
 from latentloop.files.names import listing
 from latentloop.files.tables import Table
 from latentloop.models.faults.alarms import Debouncer, debounce
-from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.faults.stream import FaultStream, Readings
 from latentloop.models.plain import Array, to_plain
@@ -42,6 +41,8 @@ def fit(
     tell: Callable[[str], None] = lambda line: None,
 ) -> SavedModel:
     """Learn from a table of normal operation."""
+    from latentloop.models.faults.fitting import fit_fault_model  # scoring need not wait for it
+
     inputs = table.names(inputs)
     variables = table.numbers(table.names(columns) or None, [*exclude, *inputs])
     variables = without_empty(variables, tell)
@@ -86,8 +87,11 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
         blamed[rows][found.alarm] = found.blamed_in(found.alarm)
     alarm, names = index > 1, np.array([*variables.columns, ""], dtype=object)
     return pd.DataFrame(
-        statistics_columns(t2, model.t2_limit, spe, model.spe_limit)
-        | {
+        {
+            "t2": t2,
+            "t2_limit": model.t2_limit,
+            "spe": spe,
+            "spe_limit": model.spe_limit,
             "index": index,
             "alarm": alarm.astype(int),
             "raised": debounce(alarm).astype(int),
@@ -101,10 +105,6 @@ def _stream(saved: SavedModel, table: Table) -> tuple[FaultStream, pd.DataFrame,
     model, numbers = saved.unpack(FaultModel), table.numbers(saved.columns)
     moves = numbers.to_numpy()[:, : model.n_inputs]
     return FaultStream(model), numbers.iloc[:, model.n_inputs :], moves
-
-
-def statistics_columns(*values: Array | float) -> dict[str, Array | float]:
-    return dict(zip(("t2", "t2_limit", "spe", "spe_limit"), values, strict=True))
 
 
 def finding(watched: Watched, source: str) -> str:

@@ -15,7 +15,7 @@ from latentloop.models.plain import Array
 
 _BLOCK_CELLS = 100_000
 MODULES = {
-    "class": "classes",
+    "class": "verdicts",
     "dynamics": "dynamics",
     "faults": "faults",
     "batches": "batches",
@@ -32,8 +32,6 @@ def score_table(saved: SavedModel, table: Table) -> pd.DataFrame:
     scores = import_module(f"latentloop.offline.{MODULES[saved.kind]}").score(saved, table)
     if saved.provisional:
         scores = _withheld(scores)
-    if len(scores) != len(table.frame):
-        return scores
     scores = scores.set_axis(table.frame.index)
     lots = [name for name in table.frame.columns if is_identifier(name) and name not in scores]
     for at, name in enumerate(lots):

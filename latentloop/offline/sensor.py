@@ -14,10 +14,9 @@ from latentloop.models.plain import Array, to_plain
 from latentloop.models.sensors.design import delayed
 from latentloop.models.sensors.fitting import SensorFit, fill_with_means, fit_sensor
 from latentloop.models.sensors.model import SensorModel
+from latentloop.offline.sampling import delay_places, on_grid, sample_seconds
 
 MOST_STORED_CELLS = 5_000_000
-# Timestamps may be this far from a regular grid, as a share of the sample time.
-JITTER = 0.25
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ def fit(
     """Fit a sensor for `targets`. `settings` go to `fit_sensor`."""
     lab = table.numbers(dict.fromkeys(table.names(targets)))
     readings = table.numbers(table.names(columns) if columns else None, [*targets, *exclude])
-    seconds = _sample_seconds(table) if max_delay > 0 else None
-    positions = _positions(table, seconds, max_delay)
-    X, Y = _placed(readings, positions), _placed(lab, positions)
+    seconds = sample_seconds(table) if max_delay > 0 else None
+    positions = delay_places(table, seconds, max_delay)
+    X, Y = (on_grid(part, positions).to_numpy() for part in (readings, lab))
     tags, targets = list(readings.columns), list(lab.columns)
     found = fit_sensor(X, Y, tags=tags, targets=targets, max_delay=max_delay, **settings)
     if len(found.rows) < len(lab):
@@ -63,7 +62,7 @@ def fit(
         "search": search and asdict(search),
         "seed": settings.get("seed", 0),
     }
-    rows = _placed(readings[model.tags], positions)
+    rows = on_grid(readings[model.tags], positions).to_numpy()
     if storable := rows.size <= MOST_STORED_CELLS:
         training["lab"] = to_plain(Y)
     else:
@@ -100,13 +99,13 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
 def spaced_readings(saved: SavedModel, model: SensorModel, table: Table) -> tuple[Array, Array]:
     """The sensor's tags, with empty rows for gaps in time, and where the table's rows are."""
     seconds = saved.training.get("sample_seconds") if model.max_delay else None
-    if seconds and (actual := _sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
+    if seconds and (actual := sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
         raise ValueError(
             f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
             f"are {actual:g} s apart"
         )
-    positions = _positions(table, seconds, model.max_delay)
-    return _placed(table.numbers(model.tags), positions), positions
+    positions = delay_places(table, seconds, model.max_delay)
+    return on_grid(table.numbers(model.tags), positions).to_numpy(), positions
 
 
 def training_rows(saved: SavedModel) -> tuple[Array, Array]:
@@ -167,33 +166,3 @@ def _term_table(found: SensorFit, X: Array, Y: Array, searched: bool) -> pd.Data
             columns["chosen"] = found.frequency[model.term_tags, model.term_delays]
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames, ignore_index=True)
-
-
-def _sample_seconds(table: Table) -> float | None:
-    if table.times is None or len(table.times) < 2:
-        return None
-    return float(np.median(_steps(table.times)))
-
-
-def _steps(times: pd.DatetimeIndex) -> Array:
-    return (times[1:] - times[:-1]).total_seconds().to_numpy()
-
-
-def _positions(table: Table, seconds: float | None, max_delay: int) -> Array:
-    """Each row's sample number, so that no delay reaches across a gap in the timestamps."""
-    if seconds is None or table.times is None:
-        return np.arange(len(table.frame))
-    steps = np.minimum(_steps(table.times) / (seconds or np.inf), max_delay + 1)
-    whole = np.maximum(np.rint(steps), 1)
-    if (uneven := np.abs(steps - whole) > JITTER).any():
-        raise ValueError(
-            f"delays need evenly spaced rows, but {table.times[uneven.argmax() + 1]} in "
-            f"{table.source} is off the usual step of {seconds:g} s"
-        )
-    return np.r_[0, np.cumsum(whole)].astype(int)
-
-
-def _placed(frame: pd.DataFrame, positions: Array) -> Array:
-    values = np.full((positions[-1] + 1, frame.shape[1]), np.nan)
-    values[positions] = frame.to_numpy()
-    return values

@@ -36,6 +36,7 @@ def compare(
     With neither --target nor --label, prints each row's principal scores and k-means group.
     """
     from latentloop.files.tables import read_table, write_table
+    from latentloop.models.calibration.projections import project
     from latentloop.models.sensors.search import Search
     from latentloop.offline import compare as methods
 
@@ -52,7 +53,7 @@ def compare(
     left_out = [*answers, *table.typed_names(exclude)]
     X = methods.readings_of(table, table.typed_names(columns), left_out, snv)
     names = methods.class_names(table, label, good) if label else None
-    views = methods.views(X, groups, seed) if report or not answers else None
+    views = project(X.to_numpy(), groups, seed) if report or not answers else None
     comparison = None
     if names is not None:
         comparison = methods.classifiers(X, names, validation, tell)

@@ -46,16 +46,17 @@ def fit_class(
     A report is written beside the model, unless --report names another place.
     """
     from latentloop.files.models import save_model
+    from latentloop.files.names import spelled
     from latentloop.files.tables import read_table
     from latentloop.models.classes.model import ClassModel
-    from latentloop.offline import classes
+    from latentloop.offline import classes, verdicts
     from latentloop.views.charts.classes import class_sections
 
     report = report or out.parent / f"{out.stem}.report.html"
     table = read_table(file, options, tell)
     [label] = table.names([label])
     settings = classes.Settings(
-        label, [classes.spelled(table.value(label, grade)) for grade in good], components,
+        label, [spelled(table.value(label, grade)) for grade in good], components,
         sensitivity, specificity, confidence, distribution, remove_outliers,
         table.typed_names(fixed), table.typed_names(keep_sum), margin,
     )  # fmt: skip
@@ -67,6 +68,6 @@ def fit_class(
     tell("\n".join([*summary, f"Saved the class model to {out}."]))
     X, is_good = classes.training_rows(saved)
     sections = class_sections(
-        model, X, is_good, row_names, lambda rows: classes.score_rows(saved, rows)
+        model, X, is_good, row_names, lambda rows: verdicts.score_rows(saved, rows)
     )
     save_report(report, f"Class model of {label} in {table.source}", " ".join(summary), sections)
