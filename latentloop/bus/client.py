@@ -1,14 +1,12 @@
 """The one paho wrapper. It has no thread: whoever calls `poll` drives the connection."""
 
 import logging
-import select
-import socket
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -16,13 +14,14 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from latentloop.bus.access import VARIABLE, Access
+from latentloop.bus.buffered import BufferedPaho, BufferedSocket
 
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 5.0
 RECONNECT_SECONDS = 0.25
 MAX_UNSENT = 10_000
-READ_AT_ONCE = 250
+READ_AT_ONCE = 500
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
@@ -64,23 +63,23 @@ class MqttClient:
         self._access.check(address.host, address.tls)
         self._filters: dict[str, int] = {}
         self._unacknowledged: dict[int | None, list[str]] = {}
-        self._arrived: list[paho.MQTTMessage] = []
-        self._handed_over: list[paho.MQTTMessage] = []
+        self._arrived: list[tuple[str, bytes, bool]] = []
+        self._arrived_ids: list[int] = []  # of the messages that await our acknowledgement
+        self._handed_over_ids: list[int] = []
         self._session = session
         self._refusal = ""
         self._unsent = 0
         self._next_attempt = 0.0
-        self._paho = paho.Client(
+        self._paho = BufferedPaho(
             CallbackAPIVersion.VERSION2,
             f"latentloop-{session or uuid4().hex[:12]}",
             clean_session=not session,
             manual_ack=bool(session),
         )
         self._paho.max_queued_messages_set(MAX_UNSENT)
-        self._paho.on_socket_open = lambda *_: self._set_option(socket.TCP_NODELAY, 1)
         self._paho.on_connect = self._on_connect
         self._paho.on_subscribe = self._on_subscribe
-        self._paho.on_message = lambda _client, _data, message: self._arrived.append(message)
+        self._paho.on_message = self._on_message
         if self._access.user:
             self._paho.username_pw_set(self._access.user, self._access.password or None)
         if address.tls:
@@ -104,13 +103,18 @@ class MqttClient:
 
     def __exit__(self, *_: object) -> None:
         deadline = time.monotonic() + 1
-        while self._paho.want_write() and time.monotonic() < deadline and self._exchange(0.05):
+        while self._has_unsent() and time.monotonic() < deadline and self._exchange(0.05):
             pass
         self._paho.disconnect()
 
     @property
     def connected(self) -> bool:
         return self._paho.is_connected()
+
+    @property
+    def drained(self) -> bool:
+        """Whether the last `poll` left nothing that had arrived."""
+        return self._socket is None or self._socket.drained
 
     def subscribe(self, topic_filter: str, qos: int = 0) -> None:
         """Subscribe, now and after every reconnection, and wait until the broker agrees."""
@@ -130,23 +134,28 @@ class MqttClient:
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> None:
         """Send a message. While the broker is away or far behind, QoS 1 waits and 0 is dropped."""
-        self._unsent = self._unsent + 1 if self._paho.want_write() else 0
+        client = self._paho
+        self._unsent = self._unsent + 1 if client.want_write() else 0
         if qos:
-            result = self._paho.publish(topic, payload, qos, retain).rc
+            result = client.publish(topic, payload, qos, retain).rc
             self.dropped += result == paho.MQTT_ERR_QUEUE_SIZE
-        elif self.connected and self._unsent <= MAX_UNSENT:
-            self.dropped += bool(self._paho.publish(topic, payload, qos, retain).rc)
+        elif client.is_connected() and self._unsent <= MAX_UNSENT:
+            self.dropped += bool(client.publish(topic, payload, qos, retain).rc)
         else:
             self.dropped += 1
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Let what is published in the block share packets, which is quicker for many messages."""
-        self._set_option(socket.TCP_NODELAY, 0)
+        """Write what is published in the block at its end, which is quicker for many messages."""
+        if (connection := self._socket) is None:
+            yield
+            return
+        connection.holding = True
         try:
             yield
         finally:
-            self._set_option(socket.TCP_NODELAY, 1)
+            connection.holding = False
+            connection.flush()
 
     def poll(self, timeout: float) -> list[tuple[str, bytes]]:
         """The topics and payloads that have arrived, waiting up to `timeout` seconds for one."""
@@ -154,46 +163,38 @@ class MqttClient:
 
     def arrivals(self, timeout: float) -> list[tuple[str, bytes, bool]]:
         """As `poll`, and for each message whether the broker had retained it from earlier."""
-        for message in self._handed_over:
-            self._paho.ack(message.mid, message.qos)
+        if self._handed_over_ids:
+            with self.together():
+                while self._handed_over_ids:
+                    self._paho.ack(self._handed_over_ids.pop(0), 1)
         if not self._arrived and not self._exchange(timeout):
             self._reconnect(timeout)
         if self._refusal:
             raise ConnectionError(self._refusal)
         arrived, self._arrived = self._arrived, []
-        self._handed_over = [each for each in arrived if each.qos] if self._session else []
-        found = []
-        for message in arrived:
-            with suppress(UnicodeDecodeError):
-                found.append((message.topic, bytes(message.payload), message.retain))
-        return found
+        self._handed_over_ids, self._arrived_ids = self._arrived_ids, []
+        return arrived
+
+    @property
+    def _socket(self) -> BufferedSocket | None:
+        return cast("BufferedSocket | None", self._paho.socket())
+
+    def _has_unsent(self) -> bool:
+        return self._paho.want_write() or bool(self._socket and self._socket.unsent)
 
     def _exchange(self, timeout: float) -> bool:
         """Read and write what is ready. Returns whether the connection still stands."""
-        client, connection = self._paho, self._paho.socket()
+        client, connection = self._paho, self._socket
         if connection is None:
             return False
-        if hasattr(socket, "TCP_QUICKACK"):
-            # A broker that uses Nagle's algorithm holds its next message until we acknowledge.
-            self._set_option(socket.TCP_QUICKACK, 1)
-        if not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
-            select.select([connection], [connection] if client.want_write() else [], [], timeout)
+        connection.wait(timeout)
         for _ in range(READ_AT_ONCE):
-            before = len(self._arrived)
             if client.loop_read():
                 return False
-            # An acknowledgement adds no message, yet more may be waiting behind it.
-            replaced = client.socket() is not connection
-            if len(self._arrived) == before and (
-                replaced or not select.select([connection], [], [], 0)[0]
-            ):
+            if connection.drained:
                 break
+        connection.flush()
         return not ((client.want_write() and client.loop_write()) or client.loop_misc())
-
-    def _set_option(self, option: int, value: int) -> None:
-        if isinstance(connection := self._paho.socket(), socket.socket):
-            with suppress(OSError):  # a connection that has broken is noticed at the next read
-                connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
     def _reconnect(self, timeout: float) -> None:
         if self._refusal or time.monotonic() < self._next_attempt:
@@ -245,6 +246,14 @@ class MqttClient:
             self._request(list(self._filters))
         elif not self.connections:
             self._refusal = f"the broker at {self.address} refused the connection: {reason}"
+
+    def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
+        if message.qos and self._session:
+            self._arrived_ids.append(message.mid)
+        try:
+            self._arrived.append((message.topic, bytes(message.payload), message.retain))
+        except UnicodeDecodeError:
+            log.debug("ignored a message whose topic is not text")
 
     def _on_subscribe(self, _client: Any, _data: Any, request: int, reasons: Any, _: Any) -> None:
         for wanted, reason in zip(self._unacknowledged.pop(request, []), reasons, strict=False):

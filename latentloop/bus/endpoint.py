@@ -68,12 +68,12 @@ class Endpoint:
             # In lock-step a service cannot answer rightly without every message.
             if not self._lockstep or self.service.role == "observer":
                 self.inbox.give_up(message.source, message.first_seq - 1)
+            self._deliver_waiting()
         else:
             try:
                 self._admit(message)
             except Rejected as error:
                 self.reject(str(error))
-        self._deliver()
 
     def reconnected(self) -> None:
         """A broker that was restarted may have lost what it retained."""
@@ -98,7 +98,7 @@ class Endpoint:
                 self._publish(
                     self.stamper.address(Resend(of=source, first_seq=first, last_seq=last))
                 )
-        self._deliver()
+        self._deliver_waiting()
         if now >= self._next_heartbeat:
             self._next_heartbeat = now + self.heartbeat_seconds
             self.report("running")
@@ -138,15 +138,18 @@ class Endpoint:
             raise Rejected(f"a {message.kind()} message needs a source and a seq")
         elif SENDERS.get(message.kind(), message.source) != message.source:
             raise Rejected(f"a {message.source} sends no {message.kind()} messages")
+        elif self.inbox.pass_through(message):
+            self._handle(message)
         else:
             self.inbox.add(message)
+            self._deliver_waiting()
 
-    def _deliver(self) -> None:
+    def _deliver_waiting(self) -> None:
         for message in self.inbox.ready():
-            self.stamper.heard(message)
             self._handle(message)
 
     def _handle(self, message: Message) -> None:
+        self.stamper.heard(message)
         try:
             self.send(self.service.handle(message))
         except Rejected as error:

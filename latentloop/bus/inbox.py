@@ -20,6 +20,17 @@ class Inbox:
         self._handed_over: dict[Role, int] = defaultdict(int)
         self._waiting: dict[Role, dict[int, Message]] = defaultdict(dict)
 
+    def pass_through(self, message: Message) -> bool:
+        """Count a message as handed over if it is next and no other waits, as is usual."""
+        source, seq = message.source, message.seq
+        if seq != self.delivered[source] + 1 or any(self._waiting.values()):
+            return False
+        if not self._has_cause(message):
+            return False
+        self.delivered[source] = self._handed_over[source] = seq
+        self.expect(source, seq)
+        return True
+
     def add(self, message: Message) -> None:
         waiting = self._waiting[message.source]
         if message.seq <= self.delivered[message.source] or message.seq in waiting:

@@ -1,7 +1,7 @@
 """Between messages' tags and the services' arrays, in which a missing value is NaN."""
 
 from collections.abc import Sequence
-from math import isfinite, nan
+from math import hypot, isfinite, nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,18 @@ Floats = NDArray[np.float64]
 LARGEST_READING = 1e100
 
 
+def to_numbers(tags: Tags, names: Sequence[str]) -> list[float]:
+    values: list = list(map(tags.get, names))
+    try:
+        if hypot(*values) <= LARGEST_READING:
+            return values
+    except TypeError:
+        pass  # one is missing
+    return [nan if value is None or abs(value) > LARGEST_READING else value for value in values]
+
+
 def to_array(tags: Tags, names: Sequence[str]) -> Floats:
-    values = map(tags.get, names)
-    return np.array([nan if v is None or abs(v) > LARGEST_READING else v for v in values])
+    return np.array(to_numbers(tags, names), float)
 
 
 def to_tags(names: Sequence[str], values: Floats) -> Tags:

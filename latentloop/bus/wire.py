@@ -55,7 +55,7 @@ def flatten(message: Message) -> dict[str, Any]:
 
 def quality_of_service(message: Message) -> int:
     """Receivers ask again for what they miss, so the frequent kinds skip QoS 1's round trip."""
-    return int(not message.every_tick and not isinstance(message, Status | Resend))
+    return int(not message.every_tick and not isinstance(message, (Status, Resend)))
 
 
 def encode(message: Message) -> bytes:

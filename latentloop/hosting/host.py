@@ -5,13 +5,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext
 from urllib.parse import unquote
 
 import msgspec
 
 from latentloop.bus import wire
-from latentloop.bus.client import ANSWER_SECONDS, READ_AT_ONCE, MqttClient
+from latentloop.bus.client import ANSWER_SECONDS, MqttClient
 from latentloop.bus.messages import KINDS, Command, Message, Rejected, Role, Status, Unit
 from latentloop.files.state import StateFile
 from latentloop.hosting.config import Deployment
@@ -59,7 +58,7 @@ class Host:
         self._longest_round = min(periods, default=math.inf) / 4
         self._next_round = self._connected_at = 0.0
         self._connections = 0
-        self._speaking = self._drained = False
+        self._speaking = self._busy = False
         everywhere = [wire.topic(self._prefix, None, kind) for kind in _OF_EVERY_UNIT]
         client.follow(dict.fromkeys([self._fleet_topic, *everywhere], 0))
         for name in store.units():
@@ -69,13 +68,13 @@ class Host:
 
     def pump(self, timeout: float) -> None:
         wait = 0 if self._round else min(timeout, max(self._next_round - time.monotonic(), 0))
-        if wait and self._drained and len(self.stations) > STATIONS_AT_ONCE:
+        if wait and not self._busy and len(self.stations) > STATIONS_AT_ONCE:
             # A short pause lets many units share one write to the disk.
             time.sleep(pause := min(wait, GATHER_SECONDS))
             wait -= pause
         looked_at = time.monotonic()  # silence is known only up to here
         arrivals = self.client.arrivals(wait)
-        self._drained = len(arrivals) < READ_AT_ONCE
+        self._busy = len(arrivals) > STATIONS_AT_ONCE
         now = time.monotonic()
         if self._connections != self.client.connections:
             self._on_connected(now)
@@ -168,10 +167,10 @@ class Host:
             seconds = max(len(self._round) / VISITS_A_SECOND, ROUND_SECONDS)
             self._next_round = now + min(seconds, self._longest_round)
         heartbeat_seconds = max(len(self.stations) / STATUSES_A_SECOND, 1)
-        may_save = 2
+        drained, may_save = self.client.drained, 2
         for station in self._round[-STATIONS_AT_ONCE:]:
             if self.stations.get(station.plan.name) is station:
-                self._contained(station, station.keep_up, now, self._drained, heartbeat_seconds)
+                self._contained(station, station.keep_up, now, drained, heartbeat_seconds)
                 if may_save and station.session and station.session.save_is_due(now):
                     station.session.must_save, may_save = True, may_save - 1
         del self._round[-STATIONS_AT_ONCE:]
@@ -246,7 +245,7 @@ class Host:
                 # QoS 0, so that no client or broker keeps a command to deliver later.
                 for topic, payload in plant_payloads(command, station.plan.mapping).items():
                     self.client.publish(topic, payload)
-        with self.client.together() if len(self._outgoing) > 4 else nullcontext():
+        with self.client.together():
             for message, payload in [(each, wire.encode(each)) for each in self._outgoing]:
                 if len(payload) > wire.MAX_PAYLOAD_BYTES:
                     log.error("%s: a %s message is too large to send", message.unit, message.kind())

@@ -229,7 +229,7 @@ class Session:
     def _on_new(self, message: Message) -> None:
         if isinstance(message, Command):
             self._link.command(message)
-        elif isinstance(message, Model | Event | Unit):
+        elif isinstance(message, (Model, Event, Unit)):
             # A fit in the background does not end at the same sample when it is replayed.
             self.must_save = True
 

@@ -1,5 +1,6 @@
 """What all messages share."""
 
+from functools import cache
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
@@ -34,6 +35,7 @@ class Message(Struct, kw_only=True, tag_field="kind", tag=str.lower):
     ts: Count = 0  # epoch milliseconds
 
     @classmethod
+    @cache
     def kind(cls) -> str:
         return cls.__name__.lower()
 

@@ -1,0 +1,89 @@
+"""paho on a buffered socket. Left to itself it makes five system calls for each message answered."""
+
+import io
+import select
+import socket
+import ssl
+from contextlib import suppress
+from typing import Any
+
+from paho.mqtt import client as paho
+
+BUFFER_BYTES = 2**16
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class BufferedSocket:
+    """What paho needs of a socket. While it is `holding`, what is sent waits for `flush`."""
+
+    def __init__(self, raw: socket.socket) -> None:
+        self.holding = False
+        self.drained = True  # the last read found nothing
+        self.unsent = bytearray()
+        self.fileno, self.setblocking = raw.fileno, raw.setblocking
+        self._raw = raw
+        self._received = io.BytesIO()
+        self._switch_on(socket.TCP_NODELAY)
+
+    def wait(self, timeout: float) -> None:
+        """Until there is something to read, or room for what is unsent."""
+        if hasattr(socket, "TCP_QUICKACK"):
+            # A broker that uses Nagle's algorithm holds its next message until we acknowledge.
+            self._switch_on(socket.TCP_QUICKACK)
+        if self.drained and timeout:
+            select.select([self._raw], [self._raw] if self.unsent else [], [], timeout)
+
+    def recv(self, size: int) -> bytes:
+        if data := self._received.read(size):
+            return data
+        self.drained = True
+        self._received = io.BytesIO(self._raw.recv(max(size, BUFFER_BYTES)))
+        self.drained = False
+        return self._received.read(size)
+
+    def send(self, data: bytes) -> int:
+        if len(self.unsent) >= BUFFER_BYTES:
+            self.flush()
+            if self.unsent:
+                raise BlockingIOError
+        self.unsent += data
+        if not self.holding:
+            self.flush()
+        return len(data)
+
+    def flush(self) -> None:
+        """Write as much as the system takes."""
+        try:
+            while self.unsent:
+                del self.unsent[: self._raw.send(self.unsent)]
+        except _WOULD_BLOCK:
+            pass
+        except OSError:
+            self.unsent.clear()  # the connection has broken, which the next read reports
+
+    def close(self) -> None:
+        self.flush()
+        self._raw.close()
+
+    def _switch_on(self, option: int) -> None:
+        with suppress(OSError):
+            self._raw.setsockopt(socket.IPPROTO_TCP, option, 1)
+
+
+class BufferedPaho(paho.Client):
+    def _create_socket(self) -> Any:
+        # paho has no public hook for this; it puts its own websocket wrapper in the same place.
+        return BufferedSocket(super()._create_socket())  # type: ignore[arg-type]
+
+    def _handle_on_message(self, message: paho.MQTTMessage) -> None:
+        # We have one callback and one thread, so paho's search among callbacks is spared.
+        self._on_message(self, None, message)  # type: ignore[misc]
+
+    def _packet_queue(self, command: int, packet: Any, mid: int, qos: int, info: Any = None) -> Any:
+        # Nobody waits for word of a QoS 0 message, so while there is room it skips paho's queue.
+        connection: Any = self._sock
+        plain = command == paho.PUBLISH and not qos
+        if not plain or self._out_packet or len(connection.unsent) >= BUFFER_BYTES:
+            return super()._packet_queue(command, packet, mid, qos, info)
+        connection.send(packet)
+        return paho.MQTT_ERR_SUCCESS
