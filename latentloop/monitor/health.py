@@ -63,28 +63,29 @@ class HealthWatch:
         level = expected if expected is not None or len(tick.u) else 0.0
         level = level if self.screened_revision == dynamics.revision else None
         estimates = self.trust.update(tick, level, bool(self.stream) and not self.commissioning)
-        health, names = Health(), tick.unit.measurement_names
+        health = Health()
         if estimates:
+            names = tick.unit.measurement_names
             tick.replace(estimates)
             health.distrusted = {names[sensor]: 1 for sensor in estimates}
             health.estimate = {names[k]: value for k, value in estimates.items() if value == value}
         if self.stream is not None:
             reading = self.stream.update(tick.y, tick.u if expected is None else None, expected)
             self._report(tick, settings, reading, health)
-        if faulty := [names[sensor] for sensor in self.trust.alarms] + self.valves.stuck:
+        if self.trust.alarms or self.valves.stuck:
+            faulty = [tick.unit.measurements[k].name for k in self.trust.alarms] + self.valves.stuck
             health.state, health.alarm, health.suspect = "alarm", 1, faulty[0]
             health.distrusted |= dict.fromkeys(faulty, 1)
         return health
 
     def _report(self, tick: Tick, settings: HealthSettings, found: Reading, health: Health) -> None:
-        names = tick.unit.measurement_names
         self.alarm = alarm = self.alarm or Debouncer(settings.raise_after, settings.clear_after)
         # One cause gives one alarm: it outlasts a lasting upset, and a sensor's own replaces it.
         lasting = alarm.active and self.trust.upset
         muted = self.commissioning or tick.step <= self.trust.alarmed_at + settings.clear_after
         change = alarm.update(lasting or (found.alarm and not muted))
         if change == "raised":
-            self.suspect = names[found.blamed]
+            self.suspect = tick.unit.measurements[found.blamed].name
             text = f"The measurements are abnormal, {self.suspect} most of all."
             tick.event("abnormal", text, "alarm", True, self.suspect)
         elif change:
@@ -95,7 +96,7 @@ class HealthWatch:
         health.index, health.t2, health.spe = float(found.index), found.t2, found.spe
         health.t2_limit, health.spe_limit = float(found.t2_limit), float(found.spe_limit)
         if found.alarm:
-            health.contribution = to_tags(names, found.contributions)
+            health.contribution = to_tags(tick.unit.measurement_names, found.contributions)
 
     def _follow_plans(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
         now = tick.history.count

@@ -19,7 +19,7 @@ from latentloop.bus.messages import (
     Tags,
     Unit,
 )
-from latentloop.bus.tags import to_array, to_tags
+from latentloop.bus.tags import to_numbers, to_tags
 from latentloop.models.history import History
 from latentloop.models.plain import Array, to_plain
 from latentloop.monitor.health import HealthWatch
@@ -105,9 +105,11 @@ class Monitor:
             self._forecast(state, tick, expected, health)
         revisions = state.dynamics.revision, state.quality.revision
         # The model goes first, so that whoever reads a verdict has the model that gave it.
-        messages = [] if revisions == state.published else [self._model(state)]
-        state.published = revisions
-        messages += [*tick.messages, health]
+        messages = tick.messages
+        if revisions != state.published:
+            messages.insert(0, self._model(state))
+            state.published = revisions
+        messages.append(health)
         for message in messages:
             message.step = sample.step
         return messages
@@ -136,31 +138,30 @@ class Monitor:
                 state.outlook.update(tick, run, expected, state.quality.models.values(), health)
 
     def _begin(self, state: MonitorState, sample: Sample) -> Tick:
-        u, y = to_array(sample.u, self._inputs), to_array(sample.y, self._outputs)
-        row = np.concatenate((u, y))
-        # Samples that never came stay in the history as gaps, so that its rows keep their times.
-        missed = sample.step - state.step - 1 if state.step >= 0 else 0
-        for _ in range(min(missed, state.history.capacity)):
-            state.history.add(np.full(len(row), np.nan))
+        u = to_numbers(sample.u, self._inputs) if self._inputs else []
+        row = np.array(u + to_numbers(sample.y, self._outputs), float)
+        if 0 <= state.step < sample.step - 1:
+            # Samples that never came stay in the history as gaps, so that rows keep their times.
+            for _ in range(min(sample.step - state.step - 1, state.history.capacity)):
+                state.history.add(np.full(len(row), np.nan))
         state.history.add(row)
-        batches, grades = state.batches, state.grades
-        recipe_changed, state.recipe_changed = state.recipe_changed, False
-        commanded, state.commanded = state.commanded, {}
-        state.step, state.batches, state.grades = sample.step, [], []
-        return Tick(
+        tick = Tick(
             unit=state.unit,
             jobs=self._jobs,
             history=state.history,
             step=sample.step,
             phase=state.phase,
-            u=u,
-            y=y,
-            batches=batches,
-            grades=grades,
+            u=row[: len(u)],
+            y=row[len(u) :],
+            batches=state.batches,
+            grades=state.grades,
             recipe=state.recipe,
-            recipe_changed=recipe_changed,
-            commanded=commanded,
+            recipe_changed=state.recipe_changed,
+            commanded=state.commanded,
         )
+        state.step, state.batches, state.grades = sample.step, [], []
+        state.recipe_changed, state.commanded = False, {}
+        return tick
 
     def _model(self, state: MonitorState) -> Message:
         message = Model(dynamics_revision=state.dynamics.revision)

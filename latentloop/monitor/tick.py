@@ -1,9 +1,9 @@
 """What every part of the monitor is given at each sample."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from latentloop.bus.messages import Batch, Event, Lab, Message, Phase, Tags, Unit
 from latentloop.models.history import History
@@ -11,8 +11,7 @@ from latentloop.models.plain import Array
 from latentloop.monitor.jobs import Jobs
 
 
-@dataclass(slots=True)
-class Tick:
+class Tick(Struct):
     """`u` acted up to the measurement `y`; each row of `history` is such a `u` and then its `y`.
 
     `batches` and `grades` arrived with this sample. `phase` is the controller's, if one commands,
@@ -31,8 +30,8 @@ class Tick:
     grades: list[Lab]
     recipe: str
     recipe_changed: bool = False
-    commanded: Tags = field(default_factory=dict)
-    messages: list[Message] = field(default_factory=list)
+    commanded: Tags = {}
+    messages: list[Message] = []
 
     def recent(self, rows: int | None = None) -> tuple[Array, Array]:
         """Copies of the latest inputs and measurements."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from latentloop.models.faults.shortcut import Shortcut, shortcut
 from latentloop.models.plain import Array
 
 # Rows since a bias began, and since a spike, at which their traces are looked for.
@@ -79,25 +80,38 @@ class FaultModel:
         return np.linalg.inv(np.linalg.cholesky(self.smooth_covariance)).T
 
     @cached_property
+    def shortcut(self) -> Shortcut | None:
+        return shortcut(self)
+
+    @cached_property
     def noisy(self) -> Array:
         """Only for these variables is a repeat suspect: a noise-free one may have settled."""
         return np.diag(self.error_covariance) > 1e-7
 
     @cached_property
-    def stale_weights(self) -> Array:
+    def _stale_weights(self) -> Array:
         return _reciprocal(self.stale_limits)
 
     @cached_property
     def range_weights(self) -> Array:
         return _reciprocal(self.range_limits)
 
-    def contributions(self, error: Array, smooth: Array, stale: Array, reach: Array) -> Array:
+    def staleness(self, stale_rows: Array) -> Array:
+        """For how long each variable has stood still, as a share of its limit."""
+        return stale_rows * self._stale_weights
+
+    def reach(self, values: Array) -> Array:
+        """How far each autoscaled variable is from its mean, as a squared share of its limit."""
+        return np.square(values * self.range_weights)
+
+    def contributions(self, error: Array, smooth: Array, stale_rows: Array, values: Array) -> Array:
         """How much of the index a fault in each variable alone would explain, for a row or many.
 
         These are reconstruction-based contributions (Alcala and Qin, Automatica 45, 2009), taken
         along the traces that a bias or a spike leaves after passing through the prediction.
         """
         error_traces, smooth_traces = self._traces
+        stale, reach = self.staleness(stale_rows), self.reach(values)
         blame = _best_match(error, error_traces) / self.spe_limit
         blame += _best_match(smooth, smooth_traces) / self.t2_limit
         blame += np.where(reach > 1, reach, 0)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import hypot
+from operator import eq
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +17,7 @@ _WILDEST = 1e6
 # An error enters the average at no more than this many SPE limits, so that a spike soon clears.
 _HEAVIEST = 4.0
 _BLOCK_CELLS = 500_000
+_ONE = np.ones(1)
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Reading:
     @property
     def stale(self) -> Array:
         """For each variable, whether it has been frozen or missing for too long."""
-        return self._evidence[2] > 1
+        return self._model.staleness(self._evidence[2]) > 1
 
 
 @dataclass
@@ -64,7 +67,7 @@ class Readings:
 
     @property
     def stale(self) -> Array:
-        return self._evidence[2] > 1
+        return self._model.staleness(self._evidence[2]) > 1
 
     @property
     def alarm(self) -> Array:
@@ -121,8 +124,9 @@ class FaultStream:
         self, x: ArrayLike, inputs: ArrayLike | None = None, expected: ArrayLike | None = None
     ) -> Reading:
         """Score the next row. NaN is a missing value."""
-        x = np.array(x, dtype=float)
-        return self._step(x, self._autoscale(x, inputs, expected, 1))
+        x = np.array(x, float)
+        centred = self._centred(x, inputs, expected, 1)
+        return self._ordinary_step(x, centred) or self._step(x, self._scaled(centred))
 
     def extend(
         self, X: ArrayLike, inputs: ArrayLike | None = None, expected: ArrayLike | None = None
@@ -130,7 +134,7 @@ class FaultStream:
         """Score the next rows, as `update` would one by one, but faster."""
         model = self.model
         X = np.asarray(X, dtype=float)
-        rows = self._autoscale(X, inputs, expected, 2)
+        rows = self._scaled(self._centred(X, inputs, expected, 2))
         t2, spe, index = np.empty((3, len(X)))
         evidence = np.empty((4, *X.shape))
         gaps = np.append(np.flatnonzero(np.isnan(rows).any(axis=1)), len(X))
@@ -149,7 +153,7 @@ class FaultStream:
                 start = stop
         return Readings(t2, spe, model.t2_limit, model.spe_limit, index, model, evidence)
 
-    def _autoscale(
+    def _centred(
         self, x: Array, inputs: ArrayLike | None, expected: ArrayLike | None, ndim: int
     ) -> Array:
         model = self.model
@@ -162,7 +166,38 @@ class FaultStream:
             if moves.size * model.n_variables != x.size * model.n_inputs:
                 raise ValueError(f"expected {model.n_inputs} inputs a row, not shape {moves.shape}")
             x = np.concatenate((moves.reshape(*x.shape[:-1], model.n_inputs), x), axis=-1)
-        return np.minimum(np.maximum((x - model.mean) / model.scale, -_WILDEST), _WILDEST)
+        return x - model.mean
+
+    def _scaled(self, centred: Array) -> Array:
+        return np.minimum(np.maximum(centred / self.model.scale, -_WILDEST), _WILDEST)
+
+    def _ordinary_step(self, x: Array, centred: Array) -> Reading | None:
+        """`_step` by the shortcut, if the row is whole, repeats no value and is not far out."""
+        model = self.model
+        if (shortcut := model.shortcut) is None or self.uncertainty.size:
+            return None
+        if not hypot(*centred.tolist()) < 1e100 or any(map(eq, x.tolist(), self.last.tolist())):
+            return None
+        matrix, checks, error, smooth, past, values, zeros = shortcut
+        product = matrix.dot(np.concatenate((self.smooth, self.past, _ONE, centred)))
+        found, count, t2_limit, spe_limit = (
+            product[checks].tolist(),
+            len(x),
+            model.t2_limit,
+            model.spe_limit,
+        )
+        spe, t2 = hypot(*found[:count]) ** 2, hypot(*found[count:-count]) ** 2
+        if spe > _HEAVIEST * spe_limit:
+            return None
+        self.smooth, self.past, self.last, self.stale_rows = (
+            product[smooth],
+            product[past],
+            x,
+            zeros,
+        )
+        index = max(t2 / t2_limit, spe / spe_limit, max(map(abs, found[-count:])) ** 2)
+        evidence = (product[error], self.smooth, zeros, product[values])
+        return Reading(t2, spe, t2_limit, spe_limit, index, index > 1, model, evidence)
 
     def _step(self, x: Array, row: Array) -> Reading:
         model = self.model
@@ -170,22 +205,22 @@ class FaultStream:
         error = model.filter.dot(window) - model.offset
         white = error.dot(model.error_whitener)
         spe = float(white.dot(white))
-        reach = row[model.n_inputs :] * model.range_weights
+        values = row[model.n_inputs :]
         repeated = (x == self.last) & model.noisy
         if self.uncertainty.size or spe != spe:
             window, error, spe = self._estimate(window)
             repeated |= np.isnan(x)
             x = np.where(np.isnan(x), self.last, x)
-            reach[np.isnan(reach)] = 0
+            values = np.where(np.isnan(values), 0, values)
         self.past, self.last = window[len(row) :], x
         self.stale_rows = (self.stale_rows + 1) * repeated
         weight = model.smoothing / max(spe / (_HEAVIEST * model.spe_limit), 1) ** 0.5
         self.smooth = (1 - model.smoothing) * self.smooth + weight * error
         white = self.smooth.dot(model.smooth_whitener)
         t2 = float(white.dot(white))
-        stale, reach = self.stale_rows * model.stale_weights, reach * reach
-        index = max(t2 / model.t2_limit, spe / model.spe_limit, *stale.tolist(), *reach.tolist())
-        evidence = (error, self.smooth, stale, reach)
+        others = np.maximum(model.staleness(self.stale_rows), model.reach(values))
+        index = max(t2 / model.t2_limit, spe / model.spe_limit, *others.tolist())
+        evidence = (error, self.smooth, self.stale_rows, values)
         return Reading(t2, spe, model.t2_limit, model.spe_limit, index, index > 1, model, evidence)
 
     def _estimate(self, window: Array) -> tuple[Array, Array, float]:
@@ -234,13 +269,13 @@ class FaultStream:
         t2 = np.square(smooth @ model.smooth_whitener).sum(axis=1)
         repeated = (np.vstack((self.last, X[:-1])) == X) & model.noisy
         stale_rows = count_runs(repeated, self.stale_rows)
-        stale = stale_rows * model.stale_weights
-        reach = np.square(rows[:, model.n_inputs :] * model.range_weights)
+        values = rows[:, model.n_inputs :]
+        stale, reach = model.staleness(stale_rows), model.reach(values)
         index = np.maximum(t2 / model.t2_limit, spe / model.spe_limit)
         index = np.maximum(index, np.maximum(stale, reach).max(axis=1))
         self.past, self.smooth = flat[rows.size :].copy(), smooth[-1].copy()
         self.last, self.stale_rows = X[-1].copy(), stale_rows[-1].copy()
-        return t2, spe, index, (errors, smooth, stale, reach)
+        return t2, spe, index, (errors, smooth, stale_rows, values)
 
 
 def moving_average(values: Array, weight: float, before: Array | float = 0.0) -> Array:
