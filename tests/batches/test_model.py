@@ -60,6 +60,19 @@ def test_warping_recovers_a_known_pace():
     assert np.abs(found - progress).max() < 0.04
 
 
+def test_long_batches_are_warped_in_strides_and_without_looking_ahead():
+    rng = np.random.default_rng(5)
+    alignment = fit_alignment([run_batch(rng, n)[0] for n in (700, 760, 820)])
+    progress = np.concatenate((np.linspace(0, 0.3, 400), np.linspace(0.3, 1, 401)))
+    rows = run_batch(rng, 6000)[0][(5999 * progress).astype(int)]
+    rows[::3, 1] = rows[1::3, 0] = np.nan
+    found = alignment.positions(rows)
+    assert alignment.stride == 3
+    assert np.abs(found / (alignment.length - 1) - progress).max() < 0.03
+    for cut in (1, 2, 3, 500):
+        assert (alignment.positions(rows[:cut]) == found[:cut]).all()
+
+
 def test_a_stalled_batch_alarms_on_its_clock(warped):
     course = warped.follow(np.vstack((UNEVEN[60][:30], np.tile(UNEVEN[60][30], (60, 1)))))
     assert course.alarm[-1] and course.contributions[-1].argmax() == len(NAMES)
