@@ -26,6 +26,13 @@ def test_each_form_has_its_true_score_on_the_column(directions, inner, least, mo
     assert least < fresh_fit(model, column) < most
 
 
+@pytest.mark.parametrize("share", [0.01, 0.05])
+def test_scattered_gaps_cost_the_lagged_form_little(share):
+    U, Y = plain(column, 0)
+    Y[np.random.default_rng(0).random(Y.shape) < share] = np.nan
+    assert fresh_fit(DynamicPLS(directions="lagged").fit(U, Y).model_, column) > 90
+
+
 def test_the_published_directions_are_those_of_static_pls():
     U, Y = plain(column, 0)
     ours = DynamicPLS().fit(U, Y).model_.latent.input_loadings * U.std(axis=0)

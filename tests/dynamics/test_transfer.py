@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.signal import residue
+from scipy.signal import dlsim, residue
 
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import Element
@@ -83,6 +83,8 @@ def test_toml_spells_an_element():
         (lambda: Element(np.nan), "finite"),
         (lambda: Element(1.0, denominator=(0.0,)), "is zero"),
         (lambda: discretise([[Element(1.0)], []], 1), "lengths"),
+        (lambda: DynamicModel.from_elements(COLUMN).simulate(np.eye(4), [1, 2]), "u0 must be"),
+        (lambda: DynamicModel.from_elements(COLUMN).simulate(np.eye(4), np.nan), "u0 must be"),
         (lambda: discretise(COLUMN, 0), "sample time"),
         (lambda: discretise([[Element(1.0, delay=1e9)]], 1), "limit"),
         (lambda: DynamicModel.from_control(control.tf(1, [1, 0])).gain, "integrates"),
@@ -92,6 +94,21 @@ def test_toml_spells_an_element():
 def test_bad_plants_are_refused(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("states", [3, 250])
+@pytest.mark.parametrize("rows", [1, 2, 7, 64, 101])
+def test_a_free_run_matches_scipy_for_few_states_or_many(states, rows):
+    rng = np.random.default_rng(rows)
+    A, B, C = (rng.normal(size=shape) for shape in [(states, states), (states, 2), (1, states)])
+    system, U = (A / states, B, C, np.zeros((1, 2)), 1), rng.normal(size=(rows, 2))
+    model = DynamicModel.from_control(control.ss(*system))
+    assert_allclose(model.simulate(U), dlsim(system, U)[1], atol=1e-10)
+
+
+def test_an_integrating_plant_runs_from_its_operating_point():
+    level = DynamicModel.from_control(control.tf(2, [1, 0]))
+    assert_allclose(level.simulate(np.ones(4))[:, 0], [0, 2, 4, 6])
 
 
 def test_python_control_systems_come_in_and_go_out():

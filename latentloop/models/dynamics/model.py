@@ -114,8 +114,11 @@ class DynamicModel:
         """The free-running outputs for rows of inputs, starting at rest at `u0` or the model's."""
         rows = as_matrix(U, "U", names=self.input_names, width=len(self.u0), vector="column")
         rest = self.u0 if u0 is None else np.asarray(u0, dtype=float)
-        moved = rows - rest
-        outputs = np.tile(self.y0 + self.gain @ (rest - self.u0), (len(rows), 1))
+        if rest.shape not in {(), (1,), self.u0.shape} or not np.isfinite(rest).all():
+            raise ValueError(f"u0 must be one finite number or {len(self.u0)}, not {rest.tolist()}")
+        moved, outputs = rows - rest, np.zeros((len(rows), 1)) + self.y0
+        if (rest != self.u0).any():  # a plant that integrates has no gain, and rests only at u0
+            outputs += self.gain @ (rest - self.u0)
         for part in self._parts:
             outputs += part.simulate(moved)
         if self.same_row is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from latentloop.models.dynamics.identification import fit_percent
 from latentloop.models.dynamics.latent import Channel, LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.record import Record
+from latentloop.models.dynamics.record import LONG_GAP, Record
 from latentloop.models.dynamics.statespace import Block, delayed
 from latentloop.models.plain import Array
 from latentloop.models.pls.kernel import pls_components
@@ -36,7 +36,7 @@ def static_model(
         for rotation, loading in zip(parts.rotations.T, parts.y_loadings.T, strict=True):
             direction = loading / np.linalg.norm(loading)
             t, v = U @ rotation[:, None], Y @ direction[:, None]
-            X, target = _lagged_rows(t, v, order, arx)
+            X, target = _lagged_rows([t, v][: 1 + arx], v, order)
             weights = np.linalg.lstsq(X, target[:, 0])[0]
             loadings = rotation / record.u_scale, direction * record.y_scale
             channels.append(Channel(weights[:order], np.append(1.0, -weights[order:]), *loadings))
@@ -51,9 +51,10 @@ def lagged_model(
     record: Record, sample_time: float, count: int | None, order: int, arx: bool
 ) -> DynamicModel:
     """PLS of y[k] on the last `order` inputs, and for ARX on as many outputs too."""
+    past = _bridged(record.Y)
 
     def candidates(rows: int, counts: Iterable[int]) -> list[DynamicModel]:
-        X, Y = _lagged_rows(record.U[:rows], record.Y[:rows], order, arx)
+        X, Y = _lagged_rows([record.U[:rows], past[:rows]][: 1 + arx], record.Y[:rows], order)
         parts = pls_components(_centred(X), _centred(Y), max(counts))
         weights = [parts.y_loadings[:, :a] @ parts.rotations[:, :a].T for a in counts]
         blocks = [_lagged_block(matrix, record, order) for matrix in weights]
@@ -74,9 +75,16 @@ def _centred(values: Array) -> Array:
     return values - np.nanmean(values, axis=0)
 
 
-def _lagged_rows(U: Array, Y: Array, order: int, arx: bool) -> tuple[Array, Array]:
-    """The complete rows of (u[k-1], ..., u[k-order], y[k-1], ...) and of y[k]."""
-    lagged = [delayed(signal, lag + 1) for signal in (U, Y)[: 1 + arx] for lag in range(order)]
+def _bridged(Y: Array) -> Array:
+    """Short gaps filled with the reading before them, or each would spoil `order` rows."""
+    for _ in range(LONG_GAP):
+        Y = np.where(np.isnan(Y), np.vstack([Y[:1], Y[:-1]]), Y)
+    return Y
+
+
+def _lagged_rows(signals: list[Array], Y: Array, order: int) -> tuple[Array, Array]:
+    """The complete rows of each signal's last `order` values, the latest first, and of y[k]."""
+    lagged = [delayed(signal, lag + 1) for signal in signals for lag in range(order)]
     X, Y = np.hstack(lagged)[order:], Y[order:]
     whole = ~(np.isnan(X).any(axis=1) | np.isnan(Y).any(axis=1))
     if whole.sum() <= order:
