@@ -23,6 +23,7 @@ from latentloop.controller.laws.trial import REFUSED, Hold, Trial
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response, as_model
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 KEPT_PROGRAMMES = 16
 # The samples that the observer may need to follow the plant, on top of its settling time.
@@ -238,6 +239,7 @@ class MPC:
             self._in_force = key
         return self._current
 
+    @one_thread()
     def _build(self, aimed: bytes, _shape: bytes) -> Programme:
         weights = self._weights * np.frombuffer(aimed, dtype=bool)
         plan = Plan(self._observer, self._bounds.free, weights)

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment, minimize
 
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -89,22 +90,30 @@ def _detuned(loops: Loops) -> tuple[Array, Array]:
     return gains / factor, resets * factor
 
 
+@one_thread()
 def optimised(response: Response, weights: Array) -> Settings:
     start = np.array(_detuned(Loops(response, periods=32)))
     loops = Loops(response, periods=2)
     weights = weights[loops.outputs]
     # Steps are of equal weight, and late errors count for more, so that slow creep does not pay.
-    scaling = weights[:, None] / weights
+    steps = loops.summed[:, None] * weights[:, None] / weights
     kept = loops.length * 3 // 4
 
-    def cost(change: Array) -> float:
-        difference = loops.return_difference(*start * np.exp(change.reshape(2, -1)))
-        spectrum = np.linalg.inv(difference) * loops.summed[:, None] * scaling
-        errors = np.fft.irfft(spectrum, loops.length, axis=0)[:kept]
-        total = np.abs(errors).sum(axis=(1, 2)) @ loops.growth[:kept]
-        return float(np.log(total)) + 10 * (not loops.is_stable(np.linalg.det(difference)))
+    def cost(change: Array) -> tuple[float, Array]:
+        gains, resets = start * np.exp(change.reshape(2, -1))
+        difference = loops.return_difference(gains, resets)
+        inverse = np.linalg.inv(difference)
+        errors = np.fft.irfft(inverse * steps, loops.length, axis=0)[:kept]
+        prices = np.sign(errors) * loops.growth[:kept, None, None]
+        total = np.vdot(prices, errors)
+        # The slope against each loop's law at each frequency, as d(D⁻¹) = -D⁻¹ dD D⁻¹.
+        pull = np.fft.rfft(prices, loops.length, axis=0).conj() * steps
+        by_law = -np.einsum("wja,waj->wj", inverse @ pull.mT, inverse @ loops.plant)
+        integral = gains * loops.summed / resets
+        slope = np.fft.irfft(by_law * [gains + integral, -integral], loops.length, axis=1)[:, 0]
+        unstable = not loops.is_stable(np.linalg.det(difference))
+        return float(np.log(total)) + 10 * unstable, slope.ravel() / total
 
-    best = minimize(
-        cost, np.zeros(start.size), method="SLSQP", bounds=[(-5, 3)] * start.size, tol=1e-5
-    )
+    bounds = [(-5, 3)] * start.size
+    best = minimize(cost, np.zeros(start.size), method="SLSQP", jac=True, bounds=bounds, tol=1e-5)
     return loops.settings(*start * np.exp(best.x.reshape(2, -1)))

@@ -12,6 +12,7 @@ from latentloop.models.batches.decompositions import SUPERVISED, check_method, d
 from latentloop.models.batches.model import BatchModel, Projection, hold_last, with_clock
 from latentloop.models.faults.limits import check_rate, chi_square_limit
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 FEWEST_BATCHES = 8
 MOST_CELLS = 50_000_000
@@ -95,6 +96,7 @@ class _Training:
         return kept
 
 
+@one_thread()
 def fit_batch_model(
     batches: Sequence[ArrayLike] | Array,
     outcomes: ArrayLike | None = None,

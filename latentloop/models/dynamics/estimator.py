@@ -17,6 +17,7 @@ from latentloop.models.dynamics.record import Record, prepare
 from latentloop.models.dynamics.transfer import check_sample_time
 from latentloop.models.inputs import fit_input, new_input
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 
 class DynamicPLS(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -42,6 +43,7 @@ class DynamicPLS(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.directions = directions
         self.sample_time = sample_time
 
+    @one_thread()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from inputs `X` and outputs `y`, in which u[k] first shows in y[k+1]."""
         self._check_settings()

@@ -32,6 +32,7 @@ from latentloop.models.dynamics.smooth import Misfit, Windows, fit_smooth
 from latentloop.models.dynamics.structure import Response, Search
 from latentloop.models.dynamics.transfer import Element, check_sample_time, sampled_blocks
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 NOISE_ROUNDS = 6
 # How many times the smooth estimate's gains count in the fit of the channels. Left to the rows
@@ -40,6 +41,7 @@ NOISE_ROUNDS = 6
 ANCHOR = 10.0
 
 
+@one_thread()
 def identify(
     U: Any, Y: Any, sample_time: float = 1.0, refine: bool = True, *, constraints: Any = None
 ) -> DynamicModel:

@@ -10,12 +10,14 @@ from scipy import fft
 
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 ROUNDS = 30
 CORNER = 0.15
 """Feedback is taken to remove errors slower than this share of the plant's lag."""
 
 
+@one_thread()
 def improve(levels: Array, hold: int, response: Response, free: Array) -> Array:
     """Move `levels`, which are held for `hold` samples, downhill within ±1 and along `free`."""
     design = Design(response, free, np.repeat(levels, hold, axis=0))
@@ -53,8 +55,13 @@ class Design:
 
         plant = fft.rfft(pulses, self._size, axis=0) @ free
         demand = free @ _demand(plant, self._size, float(np.median(response.lags)))
-        felt = np.einsum("ijsw,wjk->ijswk", shapes, demand).reshape(*known.shape[:2], -1)
-        self._felt = (felt @ felt.conj().mT).real
+        power = demand @ demand.conj().mT
+        # One input at a time, or this would take memory in the cube of the plant's size.
+        felt = [
+            shapes[:, j] @ (shapes.conj() * row[:, None]).reshape(*known.shape[:2], -1).mT
+            for j, row in enumerate(power.transpose(1, 2, 0))
+        ]
+        self._felt = np.concatenate(felt, axis=1).real
 
     def cost(self, U: Array) -> tuple[float, Array]:
         """The sum of the outputs' standard errors, and its slope against each entry of `U`."""

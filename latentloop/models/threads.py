@@ -1,0 +1,40 @@
+"""Keeps BLAS to one thread, for work that is many small products and factorisations.
+
+numpy and SciPy each bring a pool of threads. On such work the two wait on each other, and take
+several times as long as one thread does.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Lock
+
+from threadpoolctl import ThreadpoolController
+
+_lock, _limits = Lock(), ExitStack()
+_users = 0
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """A context or a decorator. The limit is the whole process's, so the last to leave lifts it."""
+    global _users
+    with _lock:
+        if not _users:
+            _limits.enter_context(_pools().limit(limits=1, user_api="blas"))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limits.close()
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    """Found once, because the search takes as long as a small fit."""
+    import scipy.linalg  # noqa: F401  # its pool is only found once it is loaded
+
+    return ThreadpoolController()
