@@ -50,16 +50,6 @@ class PilotState:
     pi: Array | None = None
 
 
-class _StoredPI(PI):
-    @property
-    def state(self) -> Array:
-        return np.array([self._u, self._integrals])
-
-    @state.setter
-    def state(self, state: Array) -> None:
-        self._u, self._integrals = np.reshape(state, (2, len(self._u))).astype(float).tolist()
-
-
 class LawError(RuntimeError):
     """A control law raised an error or returned something that is not an input."""
 
@@ -74,96 +64,96 @@ class Pilot:
         settings: ControllerSettings,
         factory: LawFactory | None,
     ) -> None:
-        self.law: Any = None
-        self.model: DynamicModel | None = None
         self._unit = unit
         self._actuators = actuators
         self._limits = actuators.limits.low, actuators.limits.high, actuators.rate
         self._settings = settings
         self._factory = factory
-        self._predictive = factory is None and settings.law == "mpc"
+        self._kind = settings.law if factory is None else "own"
+        self._model: DynamicModel | None = None
+        # At most one of these is ever set.
+        self._mpc: MPC | None = None
+        self._pi: PI | None = None
+        self._own: Law | None = None
 
     @property
     def ready(self) -> bool:
-        return self.model is not None or self._factory is not None or self._settings.law == "pi"
+        return self._model is not None or self._kind in ("own", "pi")
 
     @property
     def problem(self) -> str | None:
-        return self.law.problem if self._predictive and self.law else None
+        return self._mpc.problem if self._mpc else None
 
     @property
     def steady_output(self) -> Array | None:
-        return self.law.steady_output if self._predictive and self.law else None
+        return self._mpc.steady_output if self._mpc else None
 
     @property
     def state(self) -> PilotState:
-        if self.law is None or self._factory is not None:
-            return PilotState()
-        return PilotState(mpc=self.law.state) if self._predictive else PilotState(pi=self.law.state)
+        return PilotState(
+            self._mpc.state if self._mpc else None, self._pi.state if self._pi else None
+        )
 
     def restore(self, state: PilotState, u: Array) -> None:
-        if state.mpc is not None and self._predictive and self.law:
-            self.law.state = state.mpc
-        elif state.pi is not None and self.ready and not (self._predictive or self._factory):
-            self.law = self._build(u)
-            self.law.state = state.pi
+        if state.mpc is not None and self._mpc:
+            self._mpc.state = state.mpc
+        elif state.pi is not None and self.ready and self._kind not in ("mpc", "own"):
+            self._pi = self._new_pi(u)
+            self._pi.state = state.pi
 
     def blind_directions(self, setpoint: Array) -> int:
-        return self.law.blind_directions(setpoint) if self._predictive and self.law else 0
+        return self._mpc.blind_directions(setpoint) if self._mpc else 0
 
     def use(self, model: DynamicModel, u: Array) -> None:
-        self.model = model
-        if self._predictive and self.law:
-            self.law.set_model(model)
-        elif self._predictive:
-            self.law = self._build(u)
+        self._model = model
+        if self._mpc:
+            self._mpc.set_model(model)
+        elif self._kind == "mpc":
+            self._mpc = self._new_mpc(u)
             self.freeze()
-        elif self._factory is None and self._settings.law != "pi":
-            self.law = None  # it is tuned afresh, from the input that it finds
+        elif self._kind != "pi":
+            self._pi = None  # it is tuned afresh, from the input that it finds
 
     def freeze(self) -> None:
         """Plan without the actuators that do not follow their commands."""
-        if self._predictive and self.law:
-            self.law.du_max = np.where(self._actuators.stuck, 0, self._actuators.rate)
+        if self._mpc:
+            self._mpc.du_max = np.where(self._actuators.stuck, 0, self._actuators.rate)
 
     def idle(self, y: Array, u: Array, applied: Array) -> None:
         """Note a sample at which the input `u` was chosen without the law."""
-        if self._predictive and self.law:
-            self.law.observe(y, u, applied)
-        elif self._factory is None:
-            self.law = None
+        if self._mpc:
+            self._mpc.observe(y, u, applied)
+        self._pi = None
 
     def step(self, y: Array, setpoint: Array, applied: Array) -> Array:
-        if self._predictive:
-            return self.law.step(y, setpoint, applied)
+        if self._mpc:
+            return self._mpc.step(y, setpoint, applied)
         if self._factory is None:
-            self.law = self.law or self._build(applied)
-            return self.law.step(y, setpoint)
+            self._pi = self._pi or self._new_pi(applied)
+            return self._pi.step(y, setpoint)
         try:
-            if self.law is None:
-                self.law = self._factory(self._context(applied))
-            answer = self.law.step(y.copy(), setpoint.copy())
+            if self._own is None:
+                self._own = self._factory(self._context(applied))
+            answer = self._own.step(y.copy(), setpoint.copy())
         except Exception as error:
             raise LawError(f"the controller raised {type(error).__name__}: {error}") from error
         return _checked(answer, len(applied))
 
     def _context(self, u: Array) -> Context:
-        return Context(self._unit, self.model, u.copy(), *(limit.copy() for limit in self._limits))
+        return Context(self._unit, self._model, u.copy(), *(limit.copy() for limit in self._limits))
 
-    def _build(self, u: Array) -> Law:
-        settings, actuators = self._settings, self._actuators
-        limits = self._limits
-        weights = settings.output_weights
-        if settings.law == "pi":
-            return _StoredPI(
-                settings.gains, settings.integral_times, self._unit.sample_time, *limits, u
-            )
-        if settings.law == "blt":
-            return _StoredPI.blt(self.model, *limits, u0=u)
-        if settings.law == "optimised-pi":
-            return _StoredPI.optimised(self.model, *limits, output_weights=weights, u0=u)
-        soft = np.array([(tag.low, tag.high) for tag in self._unit.measurements], dtype=float).T
-        return MPC(self.model, *limits, soft[0], soft[1], weights, actuators.constraints, u)
+    def _new_pi(self, u: Array) -> PI:
+        settings, limits = self._settings, self._limits
+        if self._kind == "pi":
+            return PI(settings.gains, settings.integral_times, self._unit.sample_time, *limits, u)
+        if self._kind == "blt":
+            return PI.blt(self._model, *limits, u0=u)
+        return PI.optimised(self._model, *limits, output_weights=settings.output_weights, u0=u)
+
+    def _new_mpc(self, u: Array) -> MPC:
+        low, high = np.array([(tag.low, tag.high) for tag in self._unit.measurements], float).T
+        weights, constraints = self._settings.output_weights, self._actuators.constraints
+        return MPC(self._model, *self._limits, low, high, weights, constraints, u)
 
 
 def _checked(answer: Any, size: int) -> Array:

@@ -71,6 +71,15 @@ class PI:
         times = settings.reset_samples * period
         return cls(settings.gains, times, period, *limits, **options)
 
+    @property
+    def state(self) -> Array:
+        """The latest inputs and the integrals. A PI with the same settings resumes from it."""
+        return np.array([self._u, self._integrals])
+
+    @state.setter
+    def state(self, state: Array) -> None:
+        self._u, self._integrals = np.reshape(state, (2, len(self._u))).astype(float).tolist()
+
     def set_limits(
         self,
         u_min: ArrayLike | None = None,
