@@ -4,6 +4,7 @@ import numpy as np
 
 from latentloop.controller.laws.observer import Observer
 from latentloop.controller.laws.trial import Direction
+from latentloop.models.dynamics.lags import widening
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
 
@@ -24,14 +25,6 @@ MOST_URGENT = 2.5
 
 SCORED = 500
 """About how many samples of the horizon are scored, if it has more."""
-
-
-def widening(end: int, growth: float) -> Array:
-    """Whole numbers from 1 to about `end`: every one at first, then ever further apart."""
-    numbers = [1]
-    while numbers[-1] < end:
-        numbers.append(max(numbers[-1] + 1, round(numbers[-1] * growth)))
-    return np.array(numbers)
 
 
 def sampled(end: int, growth: float, count: int) -> Array:

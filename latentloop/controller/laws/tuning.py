@@ -62,7 +62,8 @@ class Risk:
         loop = np.eye(len(law)) + law @ self._from_moves
         # From a miss in each scaled output to the scaled inputs.
         answer = self._inputs @ np.linalg.solve(loop, law @ self._from_errors)
-        spread = np.vecdot(answer[:, None], self._covariances @ answer[:, None], axis=2).real
+        by_miss = answer.mT[:, None]
+        spread = np.vecdot(by_miss, by_miss @ self._covariances).real
         through_gains = _radius(spread * self._bands[:, :, None])
         through_inputs = _radius(np.abs(answer @ self._plant) ** 2) * self._slips
         return np.sqrt(through_gains + through_inputs)

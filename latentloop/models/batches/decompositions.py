@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import eigh, khatri_rao
+from scipy.linalg import khatri_rao
 
 from latentloop.models.plain import Array
 from latentloop.models.pls.kernel import pls_components
+from latentloop.models.pls.pca import principal_axes
 
 METHODS = ("pca", "pls", "parafac", "tucker", "npls")
 SUPERVISED = ("pls", "npls")
@@ -56,7 +57,7 @@ def decompose(
         scores, loadings, weights = parts.scores, parts.loadings, parts.rotations
     else:
         if method == "pca":
-            weights = _principal_axes(unfolded, n_components)
+            weights = principal_axes(unfolded, n_components)
         else:
             weights, factors = _multiway(array, method, n_components, y)
         loadings, scores = weights, unfolded @ np.linalg.pinv(weights).T
@@ -69,13 +70,6 @@ def check_method(method: str, has_outcomes: bool) -> None:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if method in SUPERVISED and not has_outcomes:
         raise ValueError(f"the {method} method needs each batch's outcome")
-
-
-def _principal_axes(rows: Array, count: int) -> Array:
-    wide = len(rows) < rows.shape[1]
-    gram = rows @ rows.T if wide else rows.T @ rows
-    axes = eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))[1][:, ::-1]
-    return np.linalg.qr(rows.T @ axes)[0] if wide else axes
 
 
 def _multiway(array: Array, method: str, count: int, y: object) -> tuple[Array, list[Array]]:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import fdtrc
 
+from latentloop.models.dynamics.lags import delayed, past_means
 from latentloop.models.dynamics.noise import FLOOR
-from latentloop.models.dynamics.statespace import delayed
 from latentloop.models.plain import Array
 
 ECHO_SPANS = np.array([1, 3, 9, 27, 81])
@@ -43,10 +43,9 @@ def echoes(residuals: Array) -> list[Array]:
     dynamics. Fitting these signals too keeps them apart, and lets a disturbance cross outputs.
     """
     sizes = residuals.std(axis=1) + np.sqrt(FLOOR)
-    means = _past_means(residuals / sizes[:, None])
-    likeness = np.abs(np.corrcoef(means[:, 1] + 1e-9 * np.arange(means.shape[2]))).reshape(
-        len(sizes), -1
-    )
+    means = _recent(residuals / sizes[:, None])
+    # The faint ramp gives a correlation even to residuals that are all zero.
+    likeness = np.abs(np.atleast_2d(np.corrcoef(means[:, 1] + 1e-9 * np.arange(means.shape[2]))))
     return [
         np.vstack((size * alike[:, None, None] * means)[np.argsort(-alike)[:ECHO_OUTPUTS]])
         for size, alike in zip(sizes, likeness, strict=True)
@@ -68,7 +67,7 @@ def hints_at_feedback(U: Array, residuals: Array) -> bool:
 
 
 def _heard(residuals: Array) -> Array:
-    return np.concatenate(_past_means(residuals[:ECHO_OUTPUTS])[:, :3])
+    return np.concatenate(_recent(residuals[:ECHO_OUTPUTS])[:, :3])
 
 
 def _granger(U: Array, tested: Array, heard: Array) -> tuple[float, float]:
@@ -76,7 +75,7 @@ def _granger(U: Array, tested: Array, heard: Array) -> tuple[float, float]:
 
     Gives the chance of so strong a link without a cause, and the share that it explains.
     """
-    own = np.vstack([np.ones(len(U)), *_past_means(U.T), *(delayed(U, k).T for k in (2, 4))])
+    own = np.vstack([np.ones(len(U)), *_recent(U.T), *(delayed(U, k).T for k in (2, 4))])
     spare, U = len(U) - len(own) - len(heard), U[:, tested]
     if spare < 10 or not U.size:
         return 1.0, 0.0
@@ -100,12 +99,8 @@ def widened(covariance: Array, gain: Array) -> Array:
     return covariance * np.outer(factors, factors)
 
 
-def _past_means(signals: Array) -> Array:
-    """Signals x spans x rows: the mean of the last few values, not counting the present one."""
-    totals = np.cumsum(np.pad(signals, ((0, 0), (1, 0))), axis=1)
-    now = np.arange(signals.shape[1])
-    spans = ECHO_SPANS[np.less(ECHO_SPANS, len(now) / 4), None]
-    return (totals[:, None, :-1] - totals[:, np.maximum(now - spans, 0)]) / spans
+def _recent(signals: Array) -> Array:
+    return past_means(signals, ECHO_SPANS[np.less(ECHO_SPANS, signals.shape[1] / 4)])
 
 
 def _planned(U: Array) -> Array:

@@ -19,18 +19,12 @@ from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.noise import Weighting
 from latentloop.models.dynamics.record import Record, prepare
-from latentloop.models.dynamics.refinement import (
-    Drive,
-    for_free_run,
-    gain_errors,
-    joint_covariance,
-    polish,
-    reweigh,
-)
+from latentloop.models.dynamics.refinement import Drive, Fit
 from latentloop.models.dynamics.sections import GAIN, section_prior, to_element
 from latentloop.models.dynamics.smooth import Misfit, Windows, fit_smooth
-from latentloop.models.dynamics.structure import Response, Search
+from latentloop.models.dynamics.structure import Search, Terms
 from latentloop.models.dynamics.transfer import Element, check_sample_time, sampled_blocks
+from latentloop.models.dynamics.uncertainty import gain_covariance
 from latentloop.models.plain import Array
 from latentloop.models.threads import one_thread
 
@@ -71,6 +65,10 @@ def held_out(count: int) -> Array:
     return 8 * np.arange(count) // count % 4 == 3
 
 
+def _outputs(fits: list[Fit]) -> Array:
+    return np.array([fit.output for fit in fits])
+
+
 class Study:
     """The stages of one identification, which share the smooth estimate and its noise model.
 
@@ -96,20 +94,11 @@ class Study:
         ]
         self.misfits = self._misfits(self.weightings)
         self.trial_misfits = self._misfits(self.trial_weightings)
-        knots = self.windows.knots
-        self.trial_channels = ChannelSearch(self.trial_misfits, knots, self.smooths).run(n_channels)
         pairs = zip(self.smooths, self.misfits, strict=True)
         self.smooth_gains = [smooth.posterior(m, self.windows.ramps) for smooth, m in pairs]
-        anchored = [
-            misfit.anchored(gains, spread * w.spectrum.drift / ANCHOR)
-            for misfit, (gains, spread), w in zip(
-                self.misfits, self.smooth_gains, plain, strict=True
-            )
-        ]
-        search = ChannelSearch(anchored, knots, self.smooths)
-        self.channels = search.run(n_channels, self.trial_channels)
-        self.latent_fits = self._scores(self._run(self.trial_channels))
-        self.latent = LatentDynamics(self.channels.in_units(record), self.latent_fits[0])
+        self.trial_channels, self.channels = self._find_channels(n_channels)
+        self.latent_scores = self._scores(self._run(self.trial_channels))
+        self.latent = LatentDynamics(self.channels.in_units(record), self.latent_scores[0])
 
     def latent_model(self) -> DynamicModel:
         # The channels' own covariance would take their directions for granted.
@@ -119,43 +108,58 @@ class Study:
             for gain, (smooth, spread) in zip(gains, self.smooth_gains, strict=True)
         ]
         fitted = self._run(self.channels)
-        return self._model(fitted, self.latent_fits, self.weightings, block_diag(*spreads))
+        return self._model(fitted, self.latent_scores, self.weightings, block_diag(*spreads))
 
     def refined_model(self) -> DynamicModel:
-        knots, drive = self.windows.knots, Drive(self.record.U)
-        priors = [section_prior(s.lag, s.prior.sum(axis=1).max(), knots[-1]) for s in self.smooths]
-        trials, responses = [], []
-        for i, steps in enumerate(self.trial_channels.steps(knots)):
-            y, prior, lag = self.outputs[i], priors[i], self.smooths[i].lag
-            # Pure noise costs about one for each row.
-            enough = 1.1 * len(self.trial_weightings[i].rows) + 100
-            trial = Search(self.trial_misfits[i], knots, prior, lag).begin(steps, enough)
-            trials.append(polish(drive, y, trial, self.trial_weightings[i], prior, 2))
-            response = Search(self.misfits[i], knots, prior, lag).improve(trial)
-            responses.append(polish(drive, y, response, self.weightings[i], prior, 15))
+        drive, starts = Drive(self.record.U), self.trial_channels.steps(self.windows.knots)
+        searched = [self._search(i, drive, steps) for i, steps in enumerate(starts)]
+        trials = [trial for trial, _ in searched]
+        fits = self._with_noise([fit for _, fit in searched])
+        weightings = [fit.weighting for fit in fits]
+        coloured = any(w.spectrum.coloured for w in weightings)
+        if coloured and not self._may_have_feedback(weightings, _outputs(fits)):
+            for i, fit in enumerate(fits):
+                if (flatter := fit.for_free_run()) is not fit:
+                    unseen = replace(flatter.weighting, rows=trials[i].weighting.rows)
+                    trials[i] = trials[i].weighted(unseen).polished(10)
+                    fits[i] = flatter.weighted(fit.weighting)
+        scores, covariance = self._scores(_outputs(trials)), gain_covariance(fits)
+        dynamics = self._dynamics([fit.terms for fit in fits])
+        return self._model(_outputs(fits), scores, weightings, covariance, **dynamics)
 
-        def each(work: Any, *more: Any) -> list[Any]:
-            parts = zip(self.outputs, responses, weightings, priors, strict=True)
-            return [work(drive, *part, *more) for part in parts]
+    def _find_channels(self, count: int | None) -> tuple[Channels, Channels]:
+        """The trial's channels, and those of all rows."""
+        trial = ChannelSearch(self.trial_misfits, self.windows.knots, self.smooths).run(count)
+        parts = zip(self.misfits, self.smooth_gains, self.smooths, strict=True)
+        anchored = [
+            misfit.anchored(gains, spread * smooth.weighting.spectrum.drift / ANCHOR)
+            for misfit, (gains, spread), smooth in parts
+        ]
+        return trial, ChannelSearch(anchored, self.windows.knots, self.smooths).run(count, trial)
 
-        weightings, fitted = self.weightings, np.array(list(map(drive.output, responses)))
+    def _search(self, i: int, drive: Drive, steps: Array) -> tuple[Fit, Fit]:
+        """Output i's trial fit and its fit to all rows, starting from rough step responses."""
+        knots, y, smooth = self.windows.knots, self.outputs[i], self.smooths[i]
+        prior = section_prior(smooth.lag, smooth.prior.sum(axis=1).max(), knots[-1])
+        # Pure noise costs about one for each row.
+        enough = 1.1 * len(self.trial_weightings[i].rows) + 100
+        first = Search(self.trial_misfits[i], knots, prior, smooth.lag).begin(steps, enough)
+        final = Search(self.misfits[i], knots, prior, smooth.lag).improve(first)
+        return (
+            Fit(drive, y, prior, first, self.trial_weightings[i]).polished(2),
+            Fit(drive, y, prior, final, self.weightings[i]).polished(15),
+        )
+
+    def _with_noise(self, fits: list[Fit]) -> list[Fit]:
+        """Estimate the noise and fit the terms in turn, until the outputs hardly move."""
         for _ in range(NOISE_ROUNDS):
-            weightings = self._echoed(each(reweigh), fitted)
-            responses = each(polish, 5)
-            before, fitted = fitted, np.array(list(map(drive.output, responses)))
-            moved = zip(weightings, fitted - before, strict=True)
+            before = _outputs(fits)
+            weightings = self._echoed([fit.new_weighting() for fit in fits], before)
+            fits = [fit.weighted(w).polished(5) for fit, w in zip(fits, weightings, strict=True)]
+            moved = zip(weightings, _outputs(fits) - before, strict=True)
             if max(np.sum(weighting(change) ** 2) for weighting, change in moved) < 0.5:
                 break
-        coloured = any(w.spectrum.coloured for w in weightings)
-        if coloured and not self._may_have_feedback(weightings, fitted):
-            for i, (response, chosen) in enumerate(each(for_free_run)):
-                if chosen is not weightings[i]:
-                    unseen = replace(chosen, rows=self.trial_weightings[i].rows)
-                    trials[i] = polish(drive, self.outputs[i], trials[i], unseen, priors[i], 10)
-                    responses[i], fitted[i] = response, drive.output(response)
-        fits = self._scores(np.array(list(map(drive.output, trials))))
-        covariance = joint_covariance(each(gain_errors))
-        return self._model(fitted, fits, weightings, covariance, **self._dynamics(responses))
+        return fits
 
     def _run(self, channels: Channels) -> Array:
         return self.windows.outputs(channels.steps(self.windows.knots))
@@ -181,17 +185,17 @@ class Study:
         pairs = zip(self.outputs, weightings, strict=True)
         return [Misfit.of(self.windows, y, weighting) for y, weighting in pairs]
 
-    def _dynamics(self, responses: list[Response]) -> dict[str, Any]:
+    def _dynamics(self, responses: list[Terms]) -> dict[str, Any]:
         """The largest section of each pair as its element, and any others as blocks."""
         units = self.record.gain_units
         layers: list[list[list[Element]]] = []
         depth = np.zeros(units.shape, dtype=int)
-        for i, response in enumerate(responses):
-            for index in np.argsort(-np.abs(response.sections[:, GAIN])):
-                j = response.inputs[index]
+        for i, terms in enumerate(responses):
+            for index in np.argsort(-np.abs(terms.sections[:, GAIN])):
+                j = terms.inputs[index]
                 if depth[i, j] == len(layers):
                     layers.append([[Element(0.0) for _ in row] for row in units])
-                element = to_element(response.sections[index], units[i, j], self.sample_time)
+                element = to_element(terms.sections[index], units[i, j], self.sample_time)
                 layers[depth[i, j]][i][j] = element
                 depth[i, j] += 1
         blocks = [part for layer in layers[1:] for part in sampled_blocks(layer, self.sample_time)]
@@ -213,7 +217,7 @@ class Study:
     def _model(
         self,
         fitted: Array,
-        fits: Array,
+        scores: Array,
         weightings: list[Weighting],
         covariance: Array,
         **dynamics: Any,
@@ -234,8 +238,8 @@ class Study:
             latent=self.latent,
             same_row=self.same_row * record.gain_units if self.same_row.any() else None,
             noise_sd=record.y_scale * [w.spectrum.innovation_sd for w in weightings],
-            fit=fits[0],
-            one_step_fit=fits[1],
+            fit=scores[0],
+            one_step_fit=scores[1],
             input_names=record.input_names,
             **dynamics,
         )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from latentloop.models.dynamics.lags import past_means, widening
 from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
 from latentloop.models.plain import Array
 
@@ -27,17 +28,9 @@ class Windows:
     """
 
     def __init__(self, U: Array) -> None:
-        knots = [1]
-        while knots[-1] < len(U) / 2:
-            knots.append(max(knots[-1] + 1, round(knots[-1] * GROWTH)))
-        self.knots = np.array(knots)
+        self.knots = widening(len(U) / 2, GROWTH)
         # A last input that steps at the start stands for the unknown first state.
-        totals = np.cumsum(np.vstack([U.T, np.ones(len(U))]), axis=1)
-        self.averages = np.zeros((len(totals), len(knots), len(U)))
-        for window, knot in zip(self.averages.swapaxes(0, 1), knots, strict=True):
-            window[:, 1:] = totals[:, :-1]
-            window[:, knot + 1 :] -= totals[:, : -knot - 1]
-            window /= knot
+        self.averages = past_means(np.vstack([U.T, np.ones(len(U))]), self.knots)
         self.ramps = np.minimum(self.knots / self.knots[:, None], 1.0)
         self._by_knot = np.linalg.inv(self.ramps)
         self._spectra: tuple[Array, Array] | None = None

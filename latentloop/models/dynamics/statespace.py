@@ -80,13 +80,6 @@ def _accumulate(rows: Array, A: Array) -> None:
         even[1:] += odd[: len(even) - 1] @ A.T
 
 
-def delayed(signal: Array, samples: int) -> Array:
-    """A copy of `signal` moved `samples` rows later, with zeros before it."""
-    moved = np.zeros(signal.shape)
-    moved[samples:] = signal[: max(len(signal) - samples, 0)]
-    return moved
-
-
 def companion(numerator: Array, denominator: Array) -> tuple[Array, Array, Array, float]:
     """A, b, c and d of a proper ratio of polynomials, highest power first, in observer form."""
     order = len(denominator) - 1

@@ -29,17 +29,17 @@ MAX_SECTIONS = 3
 
 
 @dataclass
-class Response:
+class Terms:
     """One output's response: a sum of sections, each driven by one of the `inputs`."""
 
     sections: Array
     inputs: Array
 
-    def without(self, index: int) -> "Response":
-        return Response(np.delete(self.sections, index, 0), np.delete(self.inputs, index))
+    def without(self, index: int) -> "Terms":
+        return Terms(np.delete(self.sections, index, 0), np.delete(self.inputs, index))
 
-    def plus(self, section: Array, j: int) -> "Response":
-        return Response(np.vstack([self.sections, section]), np.append(self.inputs, j))
+    def plus(self, section: Array, j: int) -> "Terms":
+        return Terms(np.vstack([self.sections, section]), np.append(self.inputs, j))
 
 
 class _Local(NamedTuple):
@@ -61,35 +61,35 @@ class Search:
         self.starts = catalogue(knots, lag)
         self.start_steps = step_responses(self.starts, knots)
 
-    def begin(self, steps: Array, enough: float) -> Response:
+    def begin(self, steps: Array, enough: float) -> Terms:
         """A response from rough step responses, searched further if it costs over `enough`."""
         first = [self._imitate(steps, j) for j in range(self.n_inputs)]
-        response, cost = self._settle(Response(np.array(first), np.arange(self.n_inputs)))
+        terms, cost = self._settle(Terms(np.array(first), np.arange(self.n_inputs)))
         # Further sections wait until the first ones have found their form.
-        response, cost = self._sweep(response, cost, 1)
-        return self.improve(response) if cost > enough else response
+        terms, cost = self._sweep(terms, cost, 1)
+        return self.improve(terms) if cost > enough else terms
 
-    def improve(self, response: Response) -> Response:
-        response, cost = self._settle(response)
+    def improve(self, terms: Terms) -> Terms:
+        terms, cost = self._settle(terms)
         for _ in range(MAX_SWEEPS):
             before = cost
-            response, cost = self._sweep(response, cost, MAX_SECTIONS)
+            terms, cost = self._sweep(terms, cost, MAX_SECTIONS)
             if cost > before - 2 * PRICE:
                 break
-        return response
+        return terms
 
-    def _sweep(self, response: Response, cost: float, depth: int) -> tuple[Response, float]:
-        sizes = np.bincount(response.inputs, np.abs(response.sections[:, GAIN]), self.n_inputs)
+    def _sweep(self, terms: Terms, cost: float, depth: int) -> tuple[Terms, float]:
+        sizes = np.bincount(terms.inputs, np.abs(terms.sections[:, GAIN]), self.n_inputs)
         for j, place in product(np.argsort(-sizes), range(depth)):
-            own = np.flatnonzero(response.inputs == j)
+            own = np.flatnonzero(terms.inputs == j)
             if place > len(own):
                 continue
-            trial = self._revisit(response, j, own[place] if place < len(own) else None)
+            trial = self._revisit(terms, j, own[place] if place < len(own) else None)
             if trial is not None:
                 trial, trial_cost = self._settle(trial)
                 if trial_cost < cost:
-                    response, cost = trial, trial_cost
-        return response, cost
+                    terms, cost = trial, trial_cost
+        return terms, cost
 
     def _imitate(self, steps: Array, j: int) -> Array:
         own = self._own(j)
@@ -117,22 +117,22 @@ class Search:
         cost = self.misfit.total - flat @ (pull + left)
         return _Local(cost, left, downhill.ravel(), curvature.reshape(len(cross), -1), cross)
 
-    def _settle(self, response: Response) -> tuple[Response, float]:
+    def _settle(self, terms: Terms) -> tuple[Terms, float]:
         """Fit all parameters together. The cost includes their price."""
-        if not len(response.inputs):
-            return response, self.misfit.total
+        if not len(terms.inputs):
+            return terms, self.misfit.total
 
         def squares(x: Array) -> tuple[Array, Array, Array]:
-            local = self._linearise(x.reshape(-1, 6), response.inputs)
+            local = self._linearise(x.reshape(-1, 6), terms.inputs)
             return local.cost[None], local.downhill[None], local.curvature[None]
 
-        free = ~unused(response.sections).reshape(1, -1)
-        prior = self.prior.tiled(len(response.inputs))
-        x, cost = descend(squares, response.sections.reshape(1, -1), free, prior, 20)
-        price = PRICE * free.sum() + _surcharge(response.inputs)
-        return Response(x.reshape(-1, 6), response.inputs), cost[0] + price
+        free = ~unused(terms.sections).reshape(1, -1)
+        prior = self.prior.tiled(len(terms.inputs))
+        x, cost = descend(squares, terms.sections.reshape(1, -1), free, prior, 20)
+        price = PRICE * free.sum() + _surcharge(terms.inputs)
+        return Terms(x.reshape(-1, 6), terms.inputs), cost[0] + price
 
-    def _seen_by(self, j: int, others: Response) -> tuple[Array, Array]:
+    def _seen_by(self, j: int, others: Terms) -> tuple[Array, Array]:
         """The misfit as a function of input j's section, if the others adjust to first order."""
         own, gram = self._own(j), self.misfit.gram
         if not len(others.inputs):
@@ -146,9 +146,9 @@ class Search:
         adjust = np.linalg.solve(curvature * (1 + 1e-9 * np.eye(len(cross))), cross)
         return gram[own, own] - cross.T @ adjust, local.left[own] - downhill @ adjust
 
-    def _revisit(self, response: Response, j: int, index: int | None) -> Response | None:
+    def _revisit(self, terms: Terms, j: int, index: int | None) -> Terms | None:
         """The response with section `index`, or a new one, in its best form; None if no better."""
-        others = response if index is None else response.without(index)
+        others = terms if index is None else terms.without(index)
         gram, pull = self._seen_by(j, others)
         start = self._best_start(gram, pull)
         if index is None:
@@ -157,7 +157,7 @@ class Search:
                 return None
             forms = _forms(start)
         else:
-            forms = np.vstack([response.sections[index], start, _forms(response.sections[index])])
+            forms = np.vstack([terms.sections[index], start, _forms(terms.sections[index])])
 
         def squares(x: Array) -> tuple[Array, Array, Array]:
             steps, slopes = sensitivities(x, self.knots)
