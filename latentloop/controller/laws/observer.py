@@ -1,5 +1,6 @@
 """The state of a running MPC, and the filter that keeps it in line with the measurements."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -66,7 +67,7 @@ class Observer:
         self._settings = list(zip(slowest.tolist(), self._reach.tolist(), strict=True))
 
         identity = np.eye(n_outputs)
-        self._output = np.hstack([C, -identity, identity])
+        self.output = np.hstack([C, -identity, identity])
         A = csc_array(A)
         transition = block_diag([A, csc_array(np.diag(self.fading)), identity], format="csr")
         self._transition = transition.toarray() if self.size <= DENSE else transition
@@ -74,18 +75,20 @@ class Observer:
         kick = B - splu(eye_array(order, format="csc") - A).solve(B)
         self._move = np.vstack([kick, 0 * response.gain, response.gain])
 
-    def forecast(self, ahead: Array) -> Array:
-        """The maps from the estimate to the outputs so many samples ahead, if no input moves."""
-        transposed, columns, maps = self._transition.T, self._output.T, []
+    def forecast(self, ahead: Array) -> Iterator[Array]:
+        """The maps from the estimate to the outputs so many samples ahead, if no input moves.
+
+        They come one at a time, because together they can take gigabytes.
+        """
+        transposed, columns = self._transition.T, self.output.T
         for gap in np.diff(ahead, prepend=0):
             for _ in range(gap):
                 columns = transposed @ columns
-            maps.append(columns.T)
-        return np.array(maps)
+            yield columns.T
 
     def outputs(self, state: MPCState) -> Array:
         """The estimate of the present outputs."""
-        return self._output.dot(state.estimate)
+        return self.output.dot(state.estimate)
 
     def at_rest(self, u: Array) -> MPCState:
         response = self.response
@@ -102,7 +105,7 @@ class Observer:
         inputs[-1] = state.u
 
         # Plain floats, because numpy's overhead would be most of the work at this size.
-        errors = (y - self._output.dot(estimate)).tolist()
+        errors = (y - self.output.dot(estimate)).tolist()
         records, creeps, jumps = state.errors.tolist(), [], []
         for error, record, (slowest, reach) in zip(errors, records, self._settings, strict=True):
             creep = jump = 0.0
@@ -145,7 +148,7 @@ class Observer:
         for move in np.diff(state.inputs, axis=0):
             estimate = self._transition @ estimate + self._move @ move
         estimate[self.pending] = state.estimate[old.pending]
-        estimate[self.steady] += old.outputs(state) - self._output @ estimate
+        estimate[self.steady] += old.outputs(state) - self.output @ estimate
         memory = self.response.settling + 1
         state.inputs = np.pad(state.inputs, [(memory, 0), (0, 0)], mode="edge")[-memory:].copy()
         state.estimate = estimate

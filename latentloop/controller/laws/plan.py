@@ -53,13 +53,15 @@ class Plan:
         self.target_pull, self.target_hessian, self.blind, self.doubtful = target
 
         points = sampled(self.horizon, 1.12, SCORED)
-        forecast, effects = self.predictions(points)
-        forecast[:, :, observer.steady] = 0
+        effects = self.effects(points)
         prices = self._urgency(points) * np.gradient(points)
-        pull = np.concatenate(prices[:, None, None] * weights[:, None] ** 2 * effects).T
-        self.estimate_pull = pull @ np.concatenate(forecast)
-        self.shift_pull = pull @ np.tile(response.gain @ free, (len(points), 1))
-        self._error_hessian = pull @ np.concatenate(effects)
+        pulls = prices[:, None, None] * weights[:, None] ** 2 * effects
+        self.estimate_pull = np.zeros((effects.shape[2], observer.size))
+        for pull, forecast in zip(pulls, observer.forecast(points), strict=True):
+            self.estimate_pull += pull.T @ forecast
+        self.estimate_pull[:, observer.steady] = 0
+        self.shift_pull = pulls.sum(axis=0).T @ response.gain @ free
+        self._error_hessian = np.tensordot(pulls, effects, [(0, 1), (0, 1)])
 
         # Each move goes through gains that may be wrong, until feedback has made up for it.
         since, fading = points[:, None] - self._ends, np.exp(-1 / self._lag)
@@ -70,15 +72,14 @@ class Plan:
         spans = self.blocks * self._urgency(self._ends - self.blocks / 2)
         self._move_hessian = np.diag(np.repeat(spans, free.shape[1]))
 
-    def predictions(self, points: Array) -> tuple[Array, Array]:
-        """The maps from the estimate, and from the rates, to the outputs `points` samples ahead."""
+    def effects(self, points: Array) -> Array:
+        """The maps from the rates to the outputs `points` samples ahead."""
         steps = self._observer.response.steps
         held = steps[np.minimum(np.arange(points[-1] + 1), len(steps) - 1)]
         ramps = np.cumsum(held @ self.free, axis=0)
         since = points[:, None] - self._ends
         effects = ramps[np.maximum(since + self.blocks, 0)] - ramps[np.maximum(since, 0)]
-        effects = effects.transpose(0, 2, 1, 3).reshape(len(points), steps.shape[1], -1)
-        return self._observer.forecast(points), effects
+        return effects.transpose(0, 2, 1, 3).reshape(len(points), steps.shape[1], -1)
 
     def _urgency(self, ahead: Array) -> Array:
         return np.exp(np.minimum(URGENCY * ahead / self._lag, np.log(MOST_URGENT)))

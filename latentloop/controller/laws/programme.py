@@ -112,7 +112,8 @@ class Programme:
         self._target = Quadratic(plan.target_hessian, target_rows, len(outputs), 1e4)
 
         points = sampled(plan.horizon if len(outputs) else 1, 1.15, WATCHED)
-        forecast, effects = (np.concatenate(outputs @ part) for part in plan.predictions(points))
+        forecast = np.concatenate([outputs @ part for part in observer.forecast(points)])
+        effects = np.concatenate(outputs @ plan.effects(points))
         self._n_points = len(points)
         self._felt = np.abs(effects).max(1, initial=0) > 1e-6
         rows = np.vstack(

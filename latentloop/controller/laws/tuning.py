@@ -52,7 +52,7 @@ class Risk:
         self._inputs = plan.free / response.u_scale[:, None] / (1 - 1 / z)[:, None, None]
         self._covariances = np.einsum("ijik->ijk", response.gain_covariance)
         self._bands = 1 / (1 + (angles[:, None] * response.lags / 3) ** 2)
-        plant = observer.forecast(np.zeros(1, dtype=int))[0] @ self._from_moves
+        plant = observer.output @ self._from_moves
         self._plant = plant / response.y_scale[:, None] @ np.linalg.pinv(self._inputs)
         lateness = wariness * max(0.5, LATENESS * np.median(response.lags))
         self._slips = np.minimum(angles * lateness, 2) ** 2 + SLACK**2
