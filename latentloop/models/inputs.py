@@ -28,12 +28,13 @@ def as_matrix(
     width: int | None = None,
     vector: str | None = None,
     missing: bool = False,
+    scan: bool = True,
 ) -> Array:
     """`table` as a 2-D float array, which may share its memory and so must not be written to.
 
     A table with named columns is put in the order of `names`, and its other columns are left out.
     `vector` says whether 1-D input is a "row" or a "column"; by default it is refused.
-    `missing` lets NaN through.
+    `missing` lets NaN through. Without `scan`, finding NaN and infinities is left to the caller.
     """
     values = _floats(table, what, names)
     if values.ndim == 1 and vector:
@@ -53,14 +54,15 @@ def as_matrix(
         raise ValueError(f"{what} has {values.shape[1]} columns, but the model needs {width}.")
     if names is None and hasattr(table, "columns"):
         names = column_names(table)
-    _check_finite(values, what, names, missing)
+    if scan:
+        _check_finite(values, what, names, missing)
     return values
 
 
-def fit_input(estimator: Any, X: Any, *, missing: bool = False) -> Array:
+def fit_input(estimator: Any, X: Any, *, missing: bool = False, scan: bool = True) -> Array:
     """Check training rows, and note `n_features_in_` and `feature_names_in_` on the estimator."""
     names = column_names(X)
-    values = as_matrix(X, names=names, missing=missing)
+    values = as_matrix(X, names=names, missing=missing, scan=scan)
     estimator.n_features_in_ = values.shape[1]
     if names is None:
         vars(estimator).pop("feature_names_in_", None)
@@ -105,7 +107,7 @@ def target_input(y: Any, rows: int, what: str = "y", *, missing: bool = False) -
 
 def all_finite(values: Array) -> bool:
     """A quick look at a large array; it also says no to numbers too large to square."""
-    flat = values.ravel(order="K")
+    flat = values.ravel("K")
     return math.isfinite(np.vdot(flat, flat))
 
 
@@ -168,7 +170,7 @@ def _in_order(table: Any, what: str, names: list[str], labels: list[Any]) -> Any
 
 
 def _check_finite(values: Array, what: str, names: Any, missing: bool) -> None:
-    if values.size > 4096 and all_finite(values):
+    if all_finite(values):
         return
     bad = np.isinf(values) if missing else ~np.isfinite(values)
     if np.count_nonzero(bad):

@@ -52,16 +52,16 @@ class Alignment:
         options = CANDIDATES if self.penalties is None else np.array(self.penalties[a : a + 1])
         best = 0
         if options.any() and np.isfinite(weight).all():
-            gaps, axes = self._spectrum(weight[0])
-            plain = weight[0] @ axes
+            gaps, axes = self._spectrum(weight)
+            plain = weight @ axes
             turned = plain / (1 + np.outer(options / self.variance, gaps))
             turned /= np.linalg.norm(turned, axis=1, keepdims=True)
             best = _knee(turned**2 @ gaps / self.variance, turned @ plain, self.price)
-            weight = turned[best : best + 1] @ axes.T
+            weight = axes @ turned[best]
             weight -= weight @ earlier.T @ earlier
         self.used.append(float(options[best]))
         for domain in [self.source, *self.targets]:
-            domain.deflate(weight[0])
+            domain.deflate(weight)
         return weight
 
     def _spectrum(self, weight: Array) -> tuple[Array, Array]:

@@ -128,10 +128,15 @@ class PLS(LatentRegressor):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        X = fit_input(self, X, missing=True)
-        y = target_input(y, len(X))
+        rows = fit_input(self, X, scan=False)
+        y = target_input(y, len(rows))
         self._flat = y.ndim == 1
-        return self._keep(fit_pls(X, y, self.n_components, self.scale))
+        try:
+            model = fit_pls(rows, y, self.n_components, self.scale)
+        except ValueError:
+            as_matrix(X, missing=True)  # The fit meets any infinite value, but only this names it.
+            raise
+        return self._keep(model)
 
 
 class PCA(LatentEstimator):

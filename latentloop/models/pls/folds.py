@@ -3,7 +3,7 @@
 import numpy as np
 
 from latentloop.models.plain import Array
-from latentloop.models.pls.kernel import GRAM_FLOOR, extract
+from latentloop.models.pls.products import GRAM_FLOOR, extract
 from latentloop.models.pls.scaling import column_squares, standardise
 
 # Numbers held for one stack of folds: enough for quick matrix products, few enough for the cache.
@@ -54,16 +54,16 @@ class _Table:
         y_out = np.concatenate([Y, kept**0.5 * y_mean], axis=1)
         cross = (self.cross - y_out.mT @ x_out) * x_factor * y_factor.mT
 
-        def product(r: Array, _earlier: Array) -> tuple[Array, Array, Array]:
+        def times_gram(r: Array) -> Array:
             raw = r * x_factor
             flat = raw[:, 0]
             whole = flat @ self.X.T @ self.X if self.gram is None else flat @ self.gram
             pulled = whole[:, None] - (raw @ x_out.mT) @ x_out
             pulled *= x_factor
-            return r, pulled, pulled @ r.mT
+            return pulled
 
         floor = GRAM_FLOOR * (x_factor**2 @ self.x_totals[1])
-        parts = extract(cross, product, n_components, floor)
+        parts = extract(cross, times_gram, n_components, floor)
         sound = x_sound & y_sound & (parts.found == n_components)
         parts.rotations[~sound] = parts.y_loadings[~sound] = 0
         scores = parts.rotations @ ((X - x_mean) * x_factor).mT

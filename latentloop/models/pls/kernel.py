@@ -1,32 +1,31 @@
-"""The one PLS kernel, for one response or many, and for one problem or a stack of them.
+"""The PLS components of one table, from its rows or, where that is quicker, from X'X."""
 
-This is the improved kernel algorithm of Dayal and MacGregor (J. Chemometrics 11:73, 1997), which
-deflates only X'Y. We also re-orthogonalise the weights and scores (Björck and Indahl,
-J. Chemometrics 31:e2898, 2017); without that it loses digits on ill-conditioned data.
-"""
-
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from latentloop.models.plain import Array
-from latentloop.models.pls.scaling import Scaled
+from latentloop.models.pls.products import (
+    GRAM_FLOOR,
+    LEAST_COVARIANCE,
+    STEEPEST_FALL,
+    dominant,
+    extract,
+)
+from latentloop.models.pls.scaling import Scaled, ScaledOnUse
 
-# Shares of X's sum of squares. A component below the first is rounding error; one below the
-# second cannot be found to eight digits from X'X, which squares the condition number.
-RANK_FLOOR = 1e-28
-GRAM_FLOOR = 1e-8
+# Shares of X's sum of squares: a component below the first is rounding error, and one below the
+# second loses digits when it is orthogonalised.
+RANK_FLOOR, WEAK = 1e-28, 1e-7
 
-# Takes a rotation r and the rotations before it; gives r (it may refine it), X'Xr and r'X'Xr.
-Product = Callable[[Array, Array], tuple[Array, Array, Array]]
-# Takes the weight that PLS would use next and those before it; gives the one to use.
+# Takes the weight that PLS would use next and those before it, as rows; gives the one to use.
 Steer = Callable[[Array, Array], Array]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Components:
     """One column per component. `scores = X @ rotations`; `Y` is about `scores @ y_loadings.T`."""
 
@@ -45,18 +44,6 @@ class Components:
         return (self.table.scores(self.rotations.T) if known is None else known).T
 
 
-@dataclass(frozen=True)
-class Extraction:
-    """One row per component, for each problem of a stack. The first `found` of them are sound."""
-
-    weights: Array
-    loadings: Array
-    rotations: Array
-    y_loadings: Array
-    score_squares: Array
-    found: Array
-
-
 def pls_components(
     X: Array | Scaled, Y: Array, n_components: int, steer: Steer | None = None
 ) -> Components:
@@ -65,102 +52,96 @@ def pls_components(
     Fewer components come back when the data hold no more.
     """
     table = Scaled.of(X)
-    (rows, columns), cross, magnitude = table.X.shape, table.pull(Y.T), table.magnitude()
-    # X'X costs one pass at the speed of a matrix product; without it each component costs two.
-    if steer is None and rows > 2 * columns and columns < 10 * n_components:
-        parts = extract(cross, _gram_product(table.gram()), n_components, GRAM_FLOOR * magnitude)
+    cross = table.pull(Y.T)
+    if steer is None and _gram_pays(*table.X.shape, n_components):
+        gram = table.gram()
+        parts = extract(cross, lambda r: r.dot(gram), n_components, GRAM_FLOOR * table.magnitude)
         if parts.found == n_components:
-            return _kept(parts, parts.y_loadings, table)
-    product = _RowProduct(table, n_components)
-    parts = extract(cross, product, n_components, RANK_FLOOR * (magnitude + table.removed), steer)
-    scores = product.scores[: parts.found]
-    return _kept(parts, scores @ Y / product.squares[: parts.found, None], table, scores)
-
-
-def _kept(
-    parts: Extraction, y_loadings: Array, table: Scaled, scores: Array | None = None
-) -> Components:
-    kept = slice(int(parts.found))
-    matrices = (parts.weights, parts.loadings, parts.rotations, y_loadings, parts.score_squares)
-    weights, loadings, rotations, y_loadings, squares = (matrix[kept].T for matrix in matrices)
-    return Components(weights, loadings, rotations, y_loadings, squares, table, scores)
-
-
-def extract(
-    cross: Array,
-    product: Product,
-    n_components: int,
-    floor: Array | float,
-    steer: Steer | None = None,
-) -> Extraction:
-    """Find components from Y'X, whose leading axes stack problems that advance together.
-
-    Vectors are rows of shape (..., 1, columns). A problem ends when the sum of squares of X along
-    its next direction is down to `floor`, or when no covariance with Y is left.
-    """
-    *stack, responses, columns = cross.shape
-    times: Any = np.matmul if stack else np.dot  # dot costs half as much to call.
-    W, P, R = np.empty((3, *stack, n_components, columns))
-    Q = np.empty((*stack, n_components, responses))
-    sizes, squares = np.empty((2, *stack, n_components, 1))
-    # A problem that has ended runs on with meaningless numbers, which are told apart below.
-    with np.errstate(all="ignore"):
-        for a in range(n_components):
-            this, earlier = np.s_[..., a : a + 1, :], np.s_[..., :a, :]
-            w = _dominant(cross)
-            sizes[this] = size = np.sqrt(times(w, w.mT))
-            w = np.multiply(w, 1 / size, out=W[this])
-            if steer is not None:
-                w[:] = steer(w, W[earlier])
-            r, pulled, square = product(w - times(times(w, P[earlier].mT), R[earlier]), R[earlier])
-            Q[this] = q = times(w, cross.mT) / square
-            R[this], squares[this] = r, square
-            np.multiply(pulled, 1 / square, out=P[this])
-            cross = cross - times(q.mT, pulled)
-            weights = W[..., : a + 1, :]
-            cross -= times(times(cross, weights.mT), weights)
-        sound = (squares[..., 0] > floor * np.vecdot(R, R)) & (sizes[..., 0] > 1e-140)
-    sound[..., 1:] &= sizes[..., 1:, 0] > 1e-13 * sizes[..., :-1, 0]
-    return Extraction(W, P, R, Q, squares[..., 0], sound.cumprod(axis=-1).sum(axis=-1))
+            matrices = parts.weights.T, parts.loadings.T, parts.rotations.T, parts.y_loadings.T
+            return Components(*matrices, parts.score_squares, table)
+    return _from_rows(table, Y, cross, n_components, steer)
 
 
 def largest_signs(vectors: Array) -> Array:
     """The sign of each column's largest entry, which scikit-learn makes positive."""
-    return np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1.0, -1.0)
+    return np.copysign(1.0, np.maximum.reduce(vectors) + np.minimum.reduce(vectors))
 
 
-def _dominant(cross: Array) -> Array:
-    """The first right singular vector times its singular value."""
-    responses, columns = cross.shape[-2:]
-    if responses == 1:
-        return cross
-    square = cross @ cross.mT if responses <= columns else cross.mT @ cross
-    values, vectors = np.linalg.eigh(np.where(np.isfinite(square), square, 0))
-    first = vectors[..., -1:].mT
-    return first @ cross if responses <= columns else first * np.sqrt(values[..., None, -1:])
+def _gram_pays(rows: int, columns: int, n_components: int) -> bool:
+    """Compare the two ways, by costs in values read by a matrix-vector product.
+
+    X'X and the scores are each one pass at the speed of a matrix product, and their loop is slower
+    to run. Without them each component takes two passes, which slow down outside the cache.
+    """
+    size = rows * columns
+    gram = size * (columns / 7 + 3 + 0.3 * n_components) + n_components * (columns**2 + 100_000)
+    return rows > 2 * columns and gram < size * n_components * (2.2 if size < 4_000_000 else 5)
 
 
-def _gram_product(gram: Array) -> Product:
-    def product(r: Array, _earlier: Array) -> tuple[Array, Array, Array]:
-        pulled = r.dot(gram)
-        return r, pulled, pulled.dot(r.T)
+def _from_rows(
+    table: Scaled, Y: Array, cross: Array, n_components: int, steer: Steer | None
+) -> Components:
+    """NIPALS that orthogonalises each weight and score in place of deflating X.
 
-    return product
+    That keeps all its accuracy (Björck and Indahl, J. Chemometrics 31:e2898, 2017). On small tables
+    the time goes into calling numpy, so the loop makes few calls, and `dot` is the cheapest.
+    """
+    X, (rows, columns) = table.X, table.X.shape
+    factors = table.factors if isinstance(table, ScaledOnUse) else None
+    floor, weak = RANK_FLOOR * (table.magnitude + table.removed), WEAK * table.magnitude
+    W, P = np.empty((n_components, columns)), np.empty((n_components, columns))
+    # Rotations, scores, and scores over their sums of squares. If X is still raw, a first score of
+    # ones centres the others as they are orthogonalised.
+    R = np.empty((n_components + 1, columns))
+    T, U = np.empty((n_components + 1, rows)), np.empty((n_components + 1, rows))
+    R[0], T[0], U[0] = 0.0, float(factors is not None), 1 / rows
+    squares: list[float] = []
+    for a in _weights(cross, W, P, steer):
+        w, t, r = W[a], T[a + 1], R[a + 1]
+        X.dot(w if factors is None else w * factors, t)
+        for start in (w, r):  # Only a weak component needs the second round.
+            overlap = U[: a + 1].dot(t)
+            t -= overlap.dot(T[: a + 1])
+            np.subtract(start, overlap.dot(R[: a + 1]), r)
+            square = float(t.dot(t))
+            if (strength := square / float(r.dot(r))) > weak:
+                break
+        if not strength > floor:
+            break
+        p = np.multiply(t, 1 / square, U[a + 1]).dot(X, P[a])
+        if factors is not None:
+            p *= factors
+        squares.append(square)
+    found = len(squares)
+    kept = slice(1, found + 1)
+    return Components(
+        W[:found].T, P[:found].T, R[kept].T, U[kept].dot(Y).T, np.array(squares), table, T[kept]
+    )
 
 
-class _RowProduct:
-    """Multiplies by the rows themselves, and keeps the scores orthogonal to working precision."""
+def _weights(cross: Array, W: Array, P: Array, steer: Steer | None) -> Iterator[int]:
+    """Fill and announce each row of `W` in turn, for as long as covariance is left in Y'X.
 
-    def __init__(self, table: Scaled, n_components: int) -> None:
-        self.table = table
-        self.scores = np.empty((n_components, len(table.X)))
-        self.squares = np.empty(n_components)
-
-    def __call__(self, r: Array, earlier: Array) -> tuple[Array, Array, Array]:
-        a = len(earlier)
-        t, scores = self.table.scores(r), self.scores[:a]
-        overlap = t.dot(scores.T) / self.squares[:a]
-        t -= overlap.dot(scores)
-        square = t.dot(t.T)
-        self.scores[a], self.squares[a] = t, square[0, 0]
-        return r - overlap.dot(earlier), self.table.pull(t), square
+    The caller puts that component's loading in `P`, which then deflates `cross` in place.
+    """
+    single, least, stale = len(cross) == 1, LEAST_COVARIANCE, 0.0
+    cross = cross[0] if single else cross
+    for a in range(len(W)):
+        earlier = W[:a]
+        if a:
+            along = cross.dot(W[a - 1])
+            cross -= along * P[a - 1] if single else along[:, None].dot(P[a - 1 : a])
+        w = cross if single else dominant(cross)[0]
+        # Rounding leaves traces of earlier weights in Y'X, which matter once it has shrunk.
+        if a and not single and w.dot(w) < stale:
+            cross -= cross.dot(earlier.T).dot(earlier)
+            w, stale = dominant(cross)[0], 0.0
+        if a:
+            w -= earlier.dot(w).dot(earlier)
+        if not (size := math.sqrt(w.dot(w))) > least:
+            return
+        least, stale = max(STEEPEST_FALL * size, LEAST_COVARIANCE), stale or 1e-8 * size * size
+        np.multiply(w, 1 / size, W[a])
+        if steer is not None:
+            W[a] = steer(W[a], earlier)
+        yield a

@@ -10,7 +10,7 @@ import numpy as np
 
 from latentloop.models.inputs import all_finite
 from latentloop.models.plain import Array
-from latentloop.models.pls.scaling import Scaled, column_squares
+from latentloop.models.pls.scaling import Scaled, column_products, column_squares
 
 # This many rows of a far taller table tell SPE's spread as well as all of them.
 SAMPLE = 10_000
@@ -57,7 +57,7 @@ class LatentModel:
         self._expect((columns,), "x_mean", "x_scale", "residual_variances")
         self._expect((columns, components), "loadings", "rotations")
         self._expect((components,), "score_variances")
-        if (self.x_scale <= 0).any() or (self.score_variances <= 0).any():
+        if np.count_nonzero(self.x_scale <= 0) or np.count_nonzero(self.score_variances <= 0):
             raise ValueError("The model's x_scale and score_variances must be positive.")
         if self.n_rows <= components or min(self.spe_mean, self.spe_variance) < 0:
             raise ValueError("The model's n_rows, spe_mean or spe_variance is too small.")
@@ -207,26 +207,28 @@ def plane_statistics(
         table, scores = replace(table, X=table.X.take(some, axis=0)), None
     scores = table.scores(rotations.T) if scores is None else scores
     score_variances = score_squares / (rows - 1)
-    residual_variances = np.maximum(table.variances - loadings**2 @ score_variances, 0)
-    if residual_variances.sum() > 1e-6 * table.variances.sum():
-        fitted = loadings.T @ loadings @ scores
-        fitted[oblique] = 2 * table.scores(loadings.T[oblique]) - fitted[oblique]
-        spe = table.row_squares() - np.einsum("ai,ai->i", fitted, scores)
+    residual_variances = np.maximum(table.variances - (loadings * loadings).dot(score_variances), 0)
+    if (left := np.add.reduce(residual_variances)) > 1e-8 * table.magnitude / rows:
+        fitted = loadings.T.dot(loadings).dot(scores)
+        slanted = fitted[oblique]
+        np.subtract(table.scores(2 * loadings.T[oblique]), slanted, slanted)
+        spe = table.row_squares() - column_products(fitted, scores)
     else:  # Those differences would have too few digits left.
         residuals = table.values() - scores.T @ loadings.T
         spe = np.vecdot(residuals, residuals)
         residual_variances = column_squares(residuals) / (len(spe) - 1)
+        left = residual_variances.sum()
     # The plane was drawn through these rows, so new ones lie farther from it.
     widening = (rows + components + 1) / max(rows - components - 1, 1)
-    spe -= spe.sum() / len(spe)
-    variance = float(spe @ spe) / (len(spe) - 1)
-    spe /= variance**0.5 or 1.0
+    spe -= np.add.reduce(spe) / len(spe)
+    variance = float(spe.dot(spe)) / (len(spe) - 1)
+    spe *= variance**-0.5 if variance else 1.0
     return {
         "score_variances": score_variances,
         "residual_variances": residual_variances,
-        "spe_mean": widening * float(residual_variances.sum()) * (rows - 1) / rows,
+        "spe_mean": widening * float(left) * (rows - 1) / rows,
         "spe_variance": widening**2 * variance,
-        "spe_skewness": float((spe * spe) @ spe) / len(spe),
+        "spe_skewness": float((spe * spe).dot(spe)) / len(spe),
         "n_rows": rows,
     }
 
@@ -236,7 +238,7 @@ def fit_through_gaps(X: Array, fit: Callable[[Array], Model]) -> Model:
     try:
         return fit(X)  # Gaps stop this at its first step, so complete data need no search for them.
     except ValueError:
-        if not (gaps := np.isnan(X)).any():
+        if not (gaps := np.isnan(X)).any() or np.isinf(X).any():
             raise
     if gaps.all(axis=0).any():
         raise ValueError(f"Column {gaps.all(axis=0).argmax()} has no values, only gaps.")
@@ -257,7 +259,7 @@ def check_components(
     if rows < 2:
         raise ValueError(f"A model needs at least 2 rows, but there is {rows} sample.")
     most = min(rows - 1, columns)
-    if not isinstance(n_components, Integral) or not 1 <= n_components <= most:
+    if not isinstance(n_components, (int, Integral)) or not 1 <= n_components <= most:
         raise ValueError(
             f"{name} must be a whole number from 1 to {most} for {rows} rows of "
             f"{columns} feature(s), not {n_components!r}."

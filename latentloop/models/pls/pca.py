@@ -3,13 +3,14 @@
 import numpy as np
 
 from latentloop.models.plain import Array
-from latentloop.models.pls.kernel import GRAM_FLOOR, RANK_FLOOR, largest_signs
+from latentloop.models.pls.kernel import RANK_FLOOR, largest_signs
 from latentloop.models.pls.latent import (
     LatentModel,
     check_components,
     fit_through_gaps,
     plane_statistics,
 )
+from latentloop.models.pls.products import GRAM_FLOOR
 from latentloop.models.pls.scaling import standardise
 
 

@@ -1,5 +1,6 @@
 """Centring and scaling, with constant columns left harmless."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,18 @@ from latentloop.models.plain import Array
 ROUNDING = 1e-14
 # A mean of this many standard deviations costs an uncentred variance four of its sixteen digits.
 MOST_OFFSET = 100
+# Tables with fewer values than this are copied, which is quicker than working around a copy.
+FEWEST_UNCOPIED = 200_000
+
+
+def column_products(X: Array, Y: Array) -> Array:
+    if (X.size < 2000 and X.shape[1] < 100) or (X.flags.f_contiguous and len(X) > 40):
+        return np.vecdot(X.T, Y.T)
+    return np.einsum("ij,ij->j", X, Y)  # Slower to call, but quicker across many short columns.
 
 
 def column_squares(X: Array) -> Array:
-    return np.einsum("ij,ij->j", X, X)
+    return column_products(X, X)
 
 
 def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
@@ -24,107 +33,136 @@ def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
 
 def standardised(X: Array, scale: bool) -> tuple["Scaled", Array, Array]:
     """As `standardise`, but a large table is not copied where that costs few digits."""
+    if X.size >= FEWEST_UNCOPIED and X.flags.forc and (found := _uncopied(X, scale)):
+        return found
+    return _copied(X, scale)
+
+
+def _means(X: Array) -> Array:
     rows = len(X)
-    # A few rows give away most tables whose means are too large, before any pass is wasted.
-    few = X[:: max(rows // 4, 1)]
-    if X.size < 300_000 or not X.flags.forc or (abs(X[0]) > 1e3 * np.ptp(few, axis=0)).any():
-        return _copied(X, scale)
-    mean = np.ones(rows) @ X / rows
-    with np.errstate(all="ignore"):
-        variances = (column_squares(X) - rows * mean**2) / (rows - 1)
-        if not np.isfinite(variances).all() or not (mean**2 < MOST_OFFSET**2 * variances).all():
-            return _copied(X, scale)
-    scales = np.sqrt(variances) if scale else np.ones_like(mean)
-    return _ScaledOnUse(X, variances / scales**2, 0, mean, 1 / scales), mean, scales
+    return (np.add.reduce(X) if X.size < 2000 and rows < 200 else np.ones(rows) @ X) / rows
 
 
+@np.errstate(all="ignore")
+def _uncopied(X: Array, scale: bool) -> tuple["Scaled", Array, Array] | None:
+    rows, columns = X.shape
+    # A few values give away most tables whose means are too large, before any pass is wasted.
+    few = X[:: max(rows // 4, 1), :: max(columns // 100, 1)]
+    if np.count_nonzero(abs(few[0]) > 1e3 * np.maximum.reduce(abs(few - few[0]))):
+        return None
+    mean, squares = _means(X), column_squares(X)
+    variances = (squares - rows * mean**2) / (rows - 1)
+    if not (squares / variances).max() < rows * MOST_OFFSET**2 or not variances.min() > 0:
+        return None
+    scales = np.sqrt(variances) if scale else np.ones(columns)
+    factors = 1 / scales
+    weights = factors**2
+    return ScaledOnUse(X, variances * weights, squares.dot(weights), 0, factors, mean), mean, scales
+
+
+@np.errstate(all="ignore")
 def _copied(X: Array, scale: bool) -> tuple["Scaled", Array, Array]:
-    rows = len(X)
-    mean = np.ones(rows) @ X / rows
-    centred = X - mean
-    spread = np.sqrt(column_squares(centred) / max(rows - 1, 1))
-    if not np.isfinite(spread).all():
-        column = int(np.isfinite(spread).argmin())
+    (rows, columns), mean = X.shape, _means(X)
+    if X.size > 20_000:
+        np.setbufsize(1024)  # Broadcasting is a quarter quicker so; errstate puts it back.
+    centred, freedom = X - mean, max(rows - 1, 1)
+    variances = column_squares(centred) / freedom
+    spread = np.sqrt(variances)
+    if not math.isfinite(total := spread.dot(spread)):
+        column = int(spread.argmax())
         raise ValueError(f"Column {column} holds {np.abs(X[:, column]).max():g}, too large to fit.")
+    offsets, varies, count = mean / spread, np.True_, columns
     # The mean of many rows is itself rounded, which alone would pass for a spread.
-    doubtful = np.flatnonzero(spread <= ROUNDING * rows * np.abs(mean))
-    if len(doubtful):
+    if not (removed := offsets.dot(offsets)) < (ROUNDING * rows) ** -2:
+        doubtful = np.flatnonzero(spread <= ROUNDING * rows * np.abs(mean))
         span = np.ptp(X[:, doubtful], axis=0)
         constant = doubtful[span <= ROUNDING * np.abs(mean[doubtful])]
-        mean[constant], centred[:, constant], spread[constant] = X[0, constant], 0, 0
-    scales = spread + (spread == 0) if scale else np.ones_like(mean)
-    if scale:
-        centred *= 1 / scales
-    offsets = (mean / scales)[spread > 0]
-    return Scaled(centred, (spread / scales) ** 2, rows * float(offsets @ offsets)), mean, scales
+        mean[constant], centred[:, constant], variances[constant] = X[0, constant], 0, 0
+        varies = variances > 0
+        spread[~varies], count, total = 1, int(varies.sum()), variances.sum()
+        removed = offsets[varies].dot(offsets[varies])
+    if not scale:
+        table = Scaled(centred, variances, total * freedom, rows * mean.dot(mean * varies))
+        return table, mean, np.ones(columns)
+    centred *= np.reciprocal(spread)
+    return Scaled(centred, np.sign(variances), count * freedom, rows * removed), mean, spread
 
 
 @dataclass
 class Scaled:
     """A centred, scaled table Z, as the products that a fit needs. Vectors are rows.
 
-    `removed` is the sum of squares that centring took out of `X`; its rounding errors stay behind.
+    The products' rounding errors are in proportion to the sum of squares `magnitude`. `removed` is
+    the one that centring took out of `X`, whose rounding errors stay behind.
     """
 
     X: Array
     variances: Array
+    magnitude: float
     removed: float
 
     @classmethod
     def of(cls, Z: "Array | Scaled") -> "Scaled":
-        return Z if isinstance(Z, Scaled) else cls(Z, column_squares(Z) / max(len(Z) - 1, 1), 0)
+        if isinstance(Z, Scaled):
+            return Z
+        squares = column_squares(Z := Z if Z.flags.forc else Z.copy())
+        return cls(Z, squares / max(len(Z) - 1, 1), squares.sum(), 0)
 
     def scores(self, rotations: Array) -> Array:
-        return rotations @ self.X.T
+        return rotations.dot(self.X.T)
 
     def pull(self, scores: Array) -> Array:
-        return scores @ self.X
+        return scores.dot(self.X)
 
     def gram(self) -> Array:
         return self.X.T @ self.X
 
     def row_squares(self) -> Array:
-        return np.vecdot(self.X, self.X)
+        return column_squares(self.X.T)
 
     def values(self) -> Array:
         return self.X
 
-    def magnitude(self) -> float:
-        """The sum of squares to which the products' rounding errors are in proportion."""
-        return float(self.variances.sum()) * max(len(self.X) - 1, 1)
-
 
 @dataclass
-class _ScaledOnUse(Scaled):
-    """Z is `(X - mean) * factors`, applied to the vectors, which costs far less than a copy."""
+class ScaledOnUse(Scaled):
+    """Centres and scales the vectors in place of the table, which costs far less than a copy."""
 
-    mean: Array
     factors: Array
+    mean: Array
 
     def scores(self, rotations: Array) -> Array:
         raw = rotations * self.factors
-        scores = raw @ self.X.T
+        scores = raw.dot(self.X.T)
         scores -= raw.dot(self.mean)[:, None]
         return scores
 
     def pull(self, scores: Array) -> Array:
-        return (
-            scores @ self.X - np.add.reduce(scores, 1, keepdims=True) * self.mean
-        ) * self.factors
+        pulled = scores.dot(self.X)
+        pulled -= np.add.reduce(scores, 1, keepdims=True) * self.mean
+        return pulled * self.factors
 
     def gram(self) -> Array:
         centred = self.X.T @ self.X - len(self.X) * np.outer(self.mean, self.mean)
         return centred * np.outer(self.factors, self.factors)
 
     def row_squares(self) -> Array:
-        weights, step = self.factors**2, max(1, 32_768 // len(self.mean))  # Blocks fit the cache.
-        blocks = (self.X[start : start + step] for start in range(0, len(self.X), step))
+        X, weights = self.X, self.factors**2
         pulled = self.mean * weights
-        squares = [(block * block).dot(weights) - 2 * block.dot(pulled) for block in blocks]
-        return np.concatenate(squares) + self.mean @ pulled
+        squares = self.mean.dot(pulled) - X.dot(2 * pulled)
+        # Blocks that lie together in memory are squared without leaving the cache.
+        if X.flags.c_contiguous:
+            for part in _blocks(*X.shape):
+                squares[part] += np.square(X[part]).dot(weights)
+        else:
+            for part in _blocks(*X.T.shape):
+                squares += np.square(X[:, part]).dot(weights[part])
+        return squares
 
     def values(self) -> Array:
         return (self.X - self.mean) * self.factors
 
-    def magnitude(self) -> float:
-        return super().magnitude() + len(self.X) * float(self.mean**2 @ self.factors**2)
+
+def _blocks(count: int, length: int) -> list[slice]:
+    step = max(8, 50_000 // length)
+    return [slice(start, start + step) for start in range(0, count, step)]

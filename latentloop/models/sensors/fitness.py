@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from latentloop.models.plain import Array
-from latentloop.models.pls.kernel import extract
+from latentloop.models.pls.products import extract
 from latentloop.models.pls.scaling import standardise
 
 Folds = Sequence[tuple[Array, Array]]
@@ -85,13 +85,13 @@ class _Fold:
             return np.vecdot(errors, errors)[:, None, None] * self.y_scale**2
         scores = []
 
-        def product(rotations: Array, _earlier: Array) -> tuple[Array, Array, Array]:
-            squares, test_scores, back = project(rotations[:, 0])
+        def times_gram(rotations: Array) -> Array:
+            _, test_scores, back = project(rotations[:, 0])
             scores.append(test_scores[:, None])
-            return rotations, (back() * masks)[:, None], squares[:, None, None]
+            return (back() * masks)[:, None]
 
         floor = NO_COMPONENT * len(self.train) * masks.sum(axis=1, keepdims=True)
-        parts = extract(cross, product, count, floor)
+        parts = extract(cross, times_gram, count, floor)
         errors, press = np.tile(self.truth, (len(masks), 1, 1)), []
         for a in range(count):
             # An individual whose columns hold no further component keeps the errors it has.
