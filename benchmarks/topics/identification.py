@@ -16,10 +16,12 @@ among its six subspace methods with defaults and four of them at order 8. The in
 second half lies far from its first, so every method scores below zero. Our lead on the hair dryer
 comes from the operating point, which follows the drift toward the end of the fitted rows.
 
-On the steam generator we are just behind; that plant is not linear. The glass furnace's third input
-acts within the same row, and our narrow lead there rests on modelling that. The rules were set on
-simulated plants and on the first halves, but designs were scored on the second halves several times
-along the way, so these are not blind figures.
+On the steam generator we are just behind; that plant is not linear. Averaging the refined and the
+latent model gains about 0.4 points within its first half, but can lose 2 within the glass
+furnace's, so `identify` does not do it. The glass furnace's third input acts within the same row,
+and our narrow lead there rests on modelling that. The rules were set on simulated plants and on the
+first halves, but designs were scored on the second halves several times along the way, so these
+are not blind figures.
 """
 
 import json

@@ -226,6 +226,14 @@ def test_a_real_hair_dryer_runs_free(data):
     assert fit_percent(rows[500:, 1:], predicted[500:])[0] > 86
 
 
+def test_the_stated_fit_is_near_that_on_fresh_rows_when_the_noise_is_smooth(data):
+    table = pd.read_csv(data / "daisy" / "steam_generator.csv.gz")[:4800]
+    U, level = table.filter(regex="^u").to_numpy(), table.filter(regex="^y").to_numpy()[:, [2]]
+    model = identify(U[:3200], level[:3200])
+    fresh = fit_percent(level[3200:], model.simulate(U)[3200:])
+    assert_allclose(model.fit, fresh, atol=10)
+
+
 def test_identification_loads_no_slow_library():
     code = "import sys, latentloop.models.dynamics.identification; print(*sys.modules)"
     loaded = subprocess.run(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment, minimize
 
 from latentloop.models.dynamics.response import Response
 from latentloop.models.plain import Array
@@ -58,6 +57,8 @@ def pair(gain: Array) -> tuple[Array, Array]:
     relative = gain * np.linalg.pinv(gain).T
     if gain.shape[0] == gain.shape[1] and (np.diag(relative) > 0.3).all():
         return np.arange(len(gain)), np.arange(len(gain))
+    from scipy.optimize import linear_sum_assignment  # slow to import, and the MPC needs none of it
+
     return linear_sum_assignment(np.abs(np.log(np.maximum(relative, 1e-30))))
 
 
@@ -92,6 +93,8 @@ def _detuned(loops: Loops) -> tuple[Array, Array]:
 
 @one_thread()
 def optimised(response: Response, weights: Array) -> Settings:
+    from scipy.optimize import minimize
+
     start = np.array(_detuned(Loops(response, periods=32)))
     loops = Loops(response, periods=2)
     weights = weights[loops.outputs]

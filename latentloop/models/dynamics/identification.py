@@ -141,9 +141,11 @@ class Study:
         """Output i's trial fit and its fit to all rows, starting from rough step responses."""
         knots, y, smooth = self.windows.knots, self.outputs[i], self.smooths[i]
         prior = section_prior(smooth.lag, smooth.prior.sum(axis=1).max(), knots[-1])
-        # Pure noise costs about one for each row.
-        enough = 1.1 * len(self.trial_weightings[i].rows) + 100
-        first = Search(self.trial_misfits[i], knots, prior, smooth.lag).begin(steps, enough)
+        # Pure noise costs about one for each row, or less where the spectrum's floor overstates it.
+        noise = min(len(self.trial_weightings[i].rows), self.trial_misfits[i](smooth.steps))
+        first = Search(self.trial_misfits[i], knots, prior, smooth.lag).begin(
+            steps, 1.1 * noise + 100
+        )
         final = Search(self.misfits[i], knots, prior, smooth.lag).improve(first)
         return (
             Fit(drive, y, prior, first, self.trial_weightings[i]).polished(2),

@@ -64,6 +64,10 @@ class Misfit:
         columns, target = weighting.weigh(windows.regressors(weighting.rows)), weighting(y)
         return cls(columns @ columns.T, columns @ target, float(target @ target))
 
+    def __call__(self, steps: Array) -> float:
+        flat = steps.ravel()
+        return float(self.total - flat @ (2 * self.pull - self.gram @ flat))
+
     def anchored(self, gains: Array, covariance: Array) -> "Misfit":
         """This misfit, plus the cost of straying from an estimate of the gains."""
         knots = len(self.pull) // len(gains)
