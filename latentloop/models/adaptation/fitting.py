@@ -90,10 +90,11 @@ def adapt_pls(
 
     labelled = np.vstack([domains.source, *(rows for rows, _ in graded)])
     responses = np.vstack([V, *(y for _, y in graded)])
+    visible = seen(labelled)
     # The penalty whitens the data, so that a model which already overfits does so sooner still.
-    wary = penalties is None and _overfits(seen(labelled), responses, n_components)
+    wary = penalties is None and _overfits(visible, responses, n_components)
     alignment = Alignment(seen(domains.source), [seen(t) for t in domains.targets], penalties, wary)
-    parts = pls_components(seen(labelled), responses, n_components, alignment)
+    parts = pls_components(visible, responses, n_components, alignment)
     weights = domains.expand(parts.weights)
     signs = largest_signs(weights)
     source = PLSModel(

@@ -24,8 +24,7 @@ def find_interferents(
     """
     X, target = domains.source, domains.targets[which]
     nothing = np.empty((X.shape[1], 0))
-    varying = domains.scaled.any(axis=0)
-    old, new = (domains.expand(rows.T).T * varying for rows in (X, target))
+    old, new = domains.in_columns(which)
     scores = _new_scores(old, Y, new, n_components)
     count, freedom = scores.shape[1], len(target) - 1 - scores.shape[1]
     if not count or freedom < 3:

@@ -55,7 +55,7 @@ class Alignment:
             gaps, axes = self._spectrum(weight)
             plain = weight @ axes
             turned = plain / (1 + np.outer(options / self.variance, gaps))
-            turned /= np.linalg.norm(turned, axis=1, keepdims=True)
+            turned /= np.sqrt(np.vecdot(turned, turned))[:, None]
             best = _knee(turned**2 @ gaps / self.variance, turned @ plain, self.price)
             weight = axes @ turned[best]
             weight -= weight @ earlier.T @ earlier
