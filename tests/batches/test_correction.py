@@ -54,3 +54,8 @@ def test_moves_without_excitation_are_refused():
         fit_correction_model(ROWS, 0 * MOVES, QUALITY)
     with pytest.raises(ValueError, match="follow from the rows before"):
         fit_correction_model(ROWS, ROWS[:, :, 2].mean(axis=1), QUALITY)
+
+
+def test_batches_cut_at_different_points_are_refused():
+    with pytest.raises(ValueError, match="same decision point"):
+        fit_correction_model([ROWS[0, :-1], *ROWS[1:]], MOVES, QUALITY)

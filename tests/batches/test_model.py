@@ -149,6 +149,7 @@ def test_the_last_dupont_batches_stand_out(data):
         (EVEN[:3], {}, "8 batches or more"),
         ([EVEN[0]] * 10, {}, "all identical"),
         (EVEN[:10], {"n_components": 9}, "from 1 to 5"),
+        (EVEN[:10], {"n_components": 2.5}, "whole number"),
         (EVEN[:10], {"method": "npls"}, "needs each batch's outcome"),
         (EVEN[:10], {"align": "dtw"}, "align must be one of"),
         (EVEN[:10], {"indicator": 1}, "rise or fall steadily"),

@@ -33,6 +33,22 @@ def test_scattered_gaps_cost_the_lagged_form_little(share):
     assert fresh_fit(DynamicPLS(directions="lagged").fit(U, Y).model_, column) > 90
 
 
+@pytest.mark.parametrize("gap", [np.s_[:600], np.s_[400:]])
+def test_a_long_outage_at_either_end_leaves_rows_to_fit_and_to_score(gap):
+    U, Y = plain(wood_berry, 0, 1000)
+    Y[gap] = np.nan
+    model = DynamicPLS(directions="lagged").fit(U, Y).model_
+    assert model.fit.min() > 0
+    assert fresh_fit(model, wood_berry) > 75
+
+
+def test_outputs_that_are_never_read_together_are_refused():
+    U, Y = plain(wood_berry, 0, 300)
+    Y[::2, 0] = Y[1::2, 1] = np.nan
+    with pytest.raises(ValueError, match="only 0 rows have every output"):
+        DynamicPLS().fit(U, Y)
+
+
 def test_the_published_directions_are_those_of_static_pls():
     U, Y = plain(column, 0)
     ours = DynamicPLS().fit(U, Y).model_.latent.input_loadings * U.std(axis=0)

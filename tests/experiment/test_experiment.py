@@ -90,6 +90,12 @@ def test_a_refused_record_is_kept():
     assert result.problem
 
 
+def test_an_infinite_reading_is_a_gap():
+    noise = iter(np.r_[np.inf, np.random.default_rng(0).normal(0, 0.1, 99)])
+    result = run_experiment(lambda u: 2 * u + next(noise), [0], 1, 100, 100)
+    assert result.model.gain[0, 0] == pytest.approx(2, abs=0.1)
+
+
 def test_a_plant_that_does_not_answer_keeps_its_record():
     rng = np.random.default_rng(0)
     result = run_experiment(lambda u: [rng.normal()], [0], 1, 200, 100)
@@ -108,6 +114,7 @@ def test_a_plant_that_does_not_answer_keeps_its_record():
         (lambda: next_stage(None, [0, 0], [1, 0], 10, equalities=[1, 1]), "no input free"),
         (lambda: next_stage(None, [0, 0], 1, 10, equalities=[1, 1, 1]), "equality"),
         (lambda: run_experiment(print, [0], 1, du_max=0), "du_max"),
+        (lambda: run_experiment(print, [0, 0], 1, du_max=[1, 1, 1]), "du_max"),
     ],
 )
 def test_bad_input_names_its_cause(call, cause):

@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import control
@@ -350,3 +351,13 @@ def test_takes_a_python_control_system_and_leaves_its_arguments_alone():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_copy_of_a_running_controller_goes_its_own_way():
+    mpc = MPC(column, -1, 1, 0.1)
+    mpc.step(np.zeros(4), 1)
+    twin = deepcopy(mpc)
+    assert_array_equal(twin.step(np.zeros(4), 1), mpc.step(np.zeros(4), 1))
+    twin.du_max, before = 0, mpc.state.u
+    assert_array_equal(twin.step(np.zeros(4), 1), before)
+    assert (mpc.step(np.zeros(4), 1) != before).any()

@@ -73,6 +73,7 @@ def test_latent_loops_settle_a_plant_that_really_has_independent_channels():
         (lambda: PI([1, 1], [1, 2, 3]), "integral_times"),
         (lambda: PI([1], [1], sample_time=0), "sample time"),
         (lambda: PI([1, 1], [1, 1]).step([0], [0]), "2 outputs"),
+        (lambda: PI([], []), "is empty"),
         (lambda: LatentPI(column), "no latent channels"),
         (lambda: LatentPI(latent_plant(3)), "3 latent channels"),
     ],

@@ -1,5 +1,6 @@
 """The limits that a control law keeps, checked once, and the safe move back inside them."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import copysign, nextafter
@@ -80,7 +81,7 @@ class InputLimits:
             raise ValueError(f"du_max must not be negative, as in {rate.tolist()}")
         if constraints is None:
             constraints = (np.empty((0, n_inputs)), None, None)
-        if len(constraints) != 3:
+        if not isinstance(constraints, Sized) or len(constraints) != 3:
             raise ValueError(f"constraints must be (rows, lower, upper), not {constraints!r}")
         rows = np.array(constraints[0], dtype=float, ndmin=2)
         rows = rows if rows.size else np.empty((0, n_inputs))

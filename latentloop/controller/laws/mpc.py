@@ -1,8 +1,6 @@
 """Constrained, offset-free predictive control that tunes itself."""
 
-from collections.abc import Callable
 from copy import deepcopy
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -105,6 +103,10 @@ class MPC:
         trial, swings = deepcopy((state.trial, state.swings))
         self._use(response, trial.hold)
         self._state = MPCState(**arrays, trial=trial, swings=swings, version=state.version)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves the solvers behind, which cannot be copied, and builds its own."""
+        return vars(self) | {"_programmes": {}, "_current": None, "_in_force": None}
 
     @property
     def steady_output(self) -> Array:
@@ -234,15 +236,17 @@ class MPC:
 
     def _programme(self, aimed: Array) -> Programme:
         if (key := aimed.tobytes()) != self._in_force:
-            self._current = self._programmes(key, self._bounds.shape)
+            kept, kind = self._programmes, (key, self._bounds.shape)
+            self._current = kept[kind] = kept.pop(kind) if kind in kept else self._build(aimed)
+            if len(kept) > KEPT_PROGRAMMES:
+                del kept[next(iter(kept))]  # the one unused for longest
             self._current.set_bounds(self._bounds)
             self._in_force = key
         return self._current
 
     @one_thread()
-    def _build(self, aimed: bytes, _shape: bytes) -> Programme:
-        weights = self._weights * np.frombuffer(aimed, dtype=bool)
-        plan = Plan(self._observer, self._bounds.free, weights)
+    def _build(self, aimed: Array) -> Programme:
+        plan = Plan(self._observer, self._bounds.free, self._weights * aimed)
         return Programme(plan, self._observer, self._bounds, self._state.swings.unstable)
 
     def _use(self, response: Response, hold: Hold | None) -> None:
@@ -250,9 +254,7 @@ class MPC:
         self._hold = hold
         self._response: Response = response
         self._observer: Observer = Observer(response)
-        self._programmes: Callable[[bytes, bytes], Programme] = lru_cache(KEPT_PROGRAMMES)(
-            self._build
-        )
+        self._programmes: dict[tuple[bytes, bytes], Programme] = {}
         self.set_limits()
 
     def _start(self, u0: ArrayLike | None) -> Array:

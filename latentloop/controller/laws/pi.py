@@ -33,6 +33,8 @@ class PI:
         pairing: Sequence[int] | None = None,
     ) -> None:
         size = np.size(gains)
+        if not size:
+            raise ValueError("gains must hold a number for each input, but is empty")
         self.gains = finite_vector("gains", gains, size)
         self.integral_times = vector("integral_times", integral_times, size, np.inf)
         if not (self.integral_times > 0).all():

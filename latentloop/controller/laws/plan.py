@@ -61,7 +61,7 @@ class Plan:
             self.estimate_pull += pull.T @ forecast
         self.estimate_pull[:, observer.steady] = 0
         self.shift_pull = pulls.sum(axis=0).T @ response.gain @ free
-        self._error_hessian = np.tensordot(pulls, effects, [(0, 1), (0, 1)])
+        self._error_hessian = np.tensordot(pulls, effects, ((0, 1), (0, 1)))
 
         # Each move goes through gains that may be wrong, until feedback has made up for it.
         since, fading = points[:, None] - self._ends, np.exp(-1 / self._lag)

@@ -128,6 +128,11 @@ def fit_correction_model(rows: ArrayLike, moves: ArrayLike, outcomes: ArrayLike)
 
     The moves must have been varied apart from what came before, or their effect cannot be told.
     """
+    if isinstance(rows, list | tuple) and len(shapes := set(map(np.shape, rows))) > 1:
+        raise ValueError(
+            f"the batches have shapes from {min(shapes)} to {max(shapes)}; "
+            "give each one's rows up to the same decision point"
+        )
     rows, moves = np.asarray(rows, dtype=float), np.asarray(moves, dtype=float)
     if rows.ndim != 3 or np.isinf(rows).any():
         raise ValueError(f"rows must be finite, in batches by time by variables, not {rows.shape}")

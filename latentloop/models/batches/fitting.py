@@ -201,10 +201,10 @@ def _check_batches(tables: list[Array], n_components: int) -> None:
         raise ValueError(f"column {empty.argmax()} has no values in any batch")
     if all(np.array_equal(table, tables[0], equal_nan=True) for table in tables):
         raise ValueError("the batches are all identical, so they show no normal variation")
-    if not 1 <= n_components <= len(tables) // 2:
+    if not isinstance(n_components, int | np.integer) or not 1 <= n_components <= len(tables) // 2:
         raise ValueError(
-            f"n_components must be from 1 to {len(tables) // 2} for {len(tables)} batches, "
-            f"not {n_components}"
+            f"n_components must be a whole number from 1 to {len(tables) // 2} for "
+            f"{len(tables)} batches, not {n_components!r}"
         )
 
 

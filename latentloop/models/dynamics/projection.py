@@ -9,7 +9,7 @@ from latentloop.models.dynamics.identification import fit_percent
 from latentloop.models.dynamics.lags import delayed
 from latentloop.models.dynamics.latent import Channel, LatentDynamics
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.record import LONG_GAP, Record
+from latentloop.models.dynamics.record import LONG_GAP, MIN_ROWS, Record
 from latentloop.models.dynamics.statespace import Block
 from latentloop.models.plain import Array
 from latentloop.models.pls.kernel import pls_components
@@ -64,7 +64,7 @@ def lagged_model(
 
     if count is None:
         # The count is chosen on rows before those that score the model.
-        choose, judge = len(record.U) * 9 // 16, len(record.U) * 3 // 4
+        choose, judge = _split(record, 9 / 16), _split(record, 3 / 4)
         fits = [_fit(m, record, choose, judge).mean() for m in candidates(choose, COMPONENT_COUNTS)]
         count = COMPONENT_COUNTS[int(np.argmax(fits))]
     elif count > (most := order * (record.U.shape[1] + arx * record.Y.shape[1])):
@@ -124,5 +124,17 @@ def _fit(model: DynamicModel, record: Record, start: int, stop: int) -> Array:
 
 def _scored(fit: Callable[[int], DynamicModel], record: Record) -> DynamicModel:
     """The model of all rows, with the fit on the last quarter of a model of the rows before it."""
-    rows = len(record.U)
-    return replace(fit(rows), fit=_fit(fit(rows * 3 // 4), record, rows * 3 // 4, rows))
+    rows, judge = len(record.U), _split(record, 3 / 4)
+    trial = fit(judge)
+    return replace(fit(rows), fit=_fit(trial, record, judge, rows))
+
+
+def _split(record: Record, share: float) -> int:
+    """The row that has this share of the complete rows before it."""
+    whole = np.flatnonzero(~np.isnan(record.Y).any(axis=1))
+    if len(whole) < MIN_ROWS:
+        raise ValueError(
+            f"only {len(whole)} rows have every output, but this form needs {MIN_ROWS}; "
+            "directions='fitted' takes rows with gaps"
+        )
+    return int(whole[int(share * len(whole))])

@@ -53,8 +53,8 @@ def run_experiment(
     if min(max_samples, stage_samples) < 2:
         raise ValueError(f"max_samples {max_samples} and stage_samples {stage_samples} are too few")
     rate = np.asarray(du_max, dtype=float)
-    if not (rate > 0).all():
-        raise ValueError(f"du_max must be positive, not {rate}")
+    if not (rate > 0).all() or rate.size not in (1, max(np.size(centre), np.size(amplitude))):
+        raise ValueError(f"du_max must be positive, for all inputs or for each, not {rate}")
     if not tolerance > 0:
         raise ValueError(f"tolerance must be positive, not {tolerance}")
     check_sample_time(sample_time)
@@ -72,6 +72,7 @@ def run_experiment(
             outputs.append(np.array(plant(inputs[-1].copy()), dtype=float, ndmin=1))
         # A row pairs each input with the reading taken just before it.
         U, Y = np.array(inputs[1:]), np.array(outputs[:-1])
+        Y[np.isinf(Y)] = np.nan  # or one overflow would spoil every later stage
         try:
             found = identify(U, Y, sample_time, constraints=equalities)
             errors.append(control_error(found, equalities))
