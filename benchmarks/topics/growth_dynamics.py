@@ -4,10 +4,9 @@ Each job is timed on a usual input, on a tenth of it and on ten times it, and it
 traced. The row says what grows. Plants are random, with lags of 8 to 50 samples, dead times and
 zeros, and batches are noisy mixtures of a simulated reactor's sensors.
 
-A job that is linear in what grows may take 20 times as long. Some are allowed the square:
-`identify`, the design of a stage and the MPC weigh each pair of inputs, and on a plant sampled
-faster the MPC has both more delay states and a longer horizon. Where the usual size is a few
-inputs or outputs, "a tenth" is one.
+A job that is linear in what grows may take 20 times as long. `identify`, the design of a stage and
+the MPC weigh each pair of inputs, so in the inputs they are allowed the square. Where the usual
+size is a few inputs or outputs, "a tenth" is one.
 """
 
 from collections.abc import Iterator
@@ -101,7 +100,7 @@ def laws() -> Iterator[Figure]:
     mpc, pi = partial(closed_loop, MPC), partial(closed_loop, PI.optimised)
     yield growth("MPC, set-up and 200 steps, 4 outputs", job(mpc, plant, outputs=4))
     yield growth("The same, 3 inputs", job(mpc, plant, inputs=3), SQUARE)
-    yield growth("The same, the column's sample rate", job(mpc, faster_column, times=10), SQUARE)
+    yield growth("The same, the column's sample rate", job(mpc, faster_column, times=10))
     yield growth("Optimised PI, the same", job(pi, faster_column, times=10))
     latent = DynamicPLS().fit(*plain(wood_berry, 0)).model_
     steps = job(closed_loop, lambda n: (LatentPI, latent, n), n=1000)
