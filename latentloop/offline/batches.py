@@ -114,10 +114,10 @@ def split(table: Table, batch: str, time: str | None) -> dict[str, Array]:
     clock = table.column(time).reset_index(drop=True)
     if clock.hasnans:
         raise ValueError(f"{time!r} is empty in row {clock.isna().argmax() + 1} of {table.source}")
-    for name, rows in groups.items():
-        if not clock[rows].is_unique:
-            raise ValueError(f"batch {name!r} of {table.source} has the same {time!r} twice")
-    return {name: rows[clock[rows].to_numpy().argsort()] for name, rows in groups.items()}
+    if len(twice := labels[pd.DataFrame({"batch": labels, "time": clock}).duplicated()]):
+        raise ValueError(f"batch {twice.iloc[0]!r} of {table.source} has the same {time!r} twice")
+    turns = clock.rank().to_numpy()
+    return {name: rows[turns[rows].argsort()] for name, rows in groups.items()}
 
 
 def follow(stored: BatchFile, table: Table) -> dict[str, tuple[Array, Course]]:
@@ -130,11 +130,11 @@ def follow(stored: BatchFile, table: Table) -> dict[str, tuple[Array, Course]]:
 def score(saved: SavedModel, table: Table) -> pd.DataFrame:
     """Each row as it would have been judged while its batch ran."""
     stored = saved.unpack(BatchFile)
-    frames = []
-    for name, (rows, course) in follow(stored, table).items():
+    followed, parts = follow(stored, table), []
+    for name, (rows, course) in followed.items():
         blamed = np.array(stored.watched)[course.contributions.argmax(axis=1)]
-        columns: dict[str, Any] = {
-            stored.batch_column: name,
+        columns = {
+            stored.batch_column: np.full(len(rows), name),
             "progress": course.position / (stored.model.alignment.length - 1),
             "t2": course.t2,
             "t2_limit": course.t2_limit,
@@ -149,8 +149,9 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
             columns[f"{target}_sd"] = course.forecast_sd[:, at]
         if course.chance_good is not None:
             columns |= {"chance_good": course.chance_good, "verdict": course.verdict}
-        frames.append(pd.DataFrame(columns, index=rows))
-    return pd.concat(frames).sort_index()
+        parts.append(columns)
+    order = np.concatenate([rows for rows, _ in followed.values()]).argsort()
+    return pd.DataFrame({key: np.concatenate([p[key] for p in parts])[order] for key in parts[0]})
 
 
 def finding(courses: dict[str, Course], source: str) -> str:

@@ -11,6 +11,7 @@ from latentloop.scenarios.metrics import METRICS
 from latentloop.scenarios.result import Result
 from latentloop.scenarios.timeline import disturbances, timeline
 from latentloop.views.charts import loop, runs
+from latentloop.views.charts.theme import labelled
 from latentloop.views.page import Section, write_report
 
 MOST_MAPPED = 300
@@ -104,7 +105,7 @@ def _comparison(result: Result) -> Parts:
     for name in list(dict.fromkeys(limit.quality for limit in result.limits))[:MOST_LIMITS]:
         limits = [limit for limit in result.limits if limit.quality == name]
         bounds = max(limit.low for limit in limits), min(limit.high for limit in limits)
-        title = loop.labelled(name, units.get(name, ""))
+        title = labelled(name, units.get(name, ""))
         parts.append(runs.quality(shown, name, title, bounds, unit.time_unit, _moments(result)))
     return parts
 
@@ -194,11 +195,11 @@ def _corrections(result: Result) -> Parts:
         return []
     rows = [
         {
-            loop.labelled("Time", unit.time_unit): each.step * unit.sample_time,
+            labelled("Time", unit.time_unit): each.step * unit.sample_time,
             "Kind": each.cause.replace("_", " "),
             "Because": each.reason,
             **{
-                loop.labelled(tag.name, tag.unit): each.u.get(tag.name)
+                labelled(tag.name, tag.unit): each.u.get(tag.name)
                 for tag in unit.actuators[: runs.MOST_TRENDS]
             },
         }

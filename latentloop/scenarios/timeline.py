@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from latentloop.scenarios.result import Result
-from latentloop.views.charts.loop import labelled
+from latentloop.views.charts.theme import labelled
 
 # Of each kind of entry, so that one that repeats cannot crowd out the others.
 MOST_ALIKE = 3

@@ -12,6 +12,13 @@ from latentloop.views.charts.theme import add_limit, decimate, figure, line
 from latentloop.views.page import Section, write_report
 
 MARKUP = "</script><b>T&amp;'1\"</b>"
+# Notes the order in which charts are drawn, and scrolls to the end after the first.
+NOTE_DRAWING = """
+window.drawn = new Set();
+new MutationObserver(() => document.querySelectorAll(".chart").forEach((chart, at) => {
+  if (chart.firstChild) { drawn.add(at); scrollTo(0, document.body.scrollHeight); }
+})).observe(document, { childList: true, subtree: true });
+"""
 
 
 @given(st.integers(200, 5000), st.floats(0, 0.999))
@@ -45,4 +52,10 @@ def test_the_page_opens_offline_on_a_phone_and_text_stays_text(tmp_path):
         for part in (".xtick text", ".shape-label-text"):
             assert page.locator(part).first.text_content() == MARKUP
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        write_report(path, "Long", "", [Section("Charts", [figure() for _ in range(12)])])
+        page.add_init_script(NOTE_DRAWING)
+        page.goto(path.as_uri())
+        page.wait_for_function("drawn.size === 12")
+        order = page.evaluate("[...drawn]")
+        assert order[0] == 0 and order.index(11) < order.index(5)
         assert not errors

@@ -31,6 +31,7 @@ def test_it_opens_offline_and_leads_with_the_outcome(pellets, report, page):
     headings = page.locator("h2").all_inner_texts()
     assert headings[:2] == ["Expectations", "Corrected against uncorrected"]
     assert "FAILED" in page.locator("td").first.inner_text()
+    page.wait_for_function("!document.querySelector('.chart:empty')")
     assert page.locator(".chart").count() == page.locator(".js-plotly-plot").count() > 8
     assert page.get_by_text(MARKUP).count() == 1 and page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 380

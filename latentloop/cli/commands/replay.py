@@ -37,7 +37,7 @@ def replay(
 
     With --label and --good, or --model, each row is a batch: it gets a verdict, and a repair that
     leaves the --fixed columns alone. Otherwise each row is a sample of --outputs, which --inputs
-    move, and gets its health.
+    move, and gets its health. If nothing is to subscribe, --broker memory is quicker.
     """
     from latentloop.bus.connect import open_bus
     from latentloop.cli.driving import drive_with_progress

@@ -9,7 +9,17 @@ import plotly.graph_objects as go
 from latentloop.models.classes.inversion import Boundary
 from latentloop.models.classes.model import DEFECTIVE, GOOD, ClassModel
 from latentloop.models.plain import Array
-from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, add_limit, figure, line
+from latentloop.views.charts.theme import (
+    ALARM,
+    BLUE,
+    GREY,
+    INK,
+    LIGHT,
+    add_limit,
+    evenly,
+    figure,
+    line,
+)
 from latentloop.views.page import Section
 
 MOST_MARKS = 1500
@@ -194,7 +204,7 @@ def _weightiest(model: ClassModel) -> Array:
 
 
 def _some(rows: Array, most: int) -> Array:
-    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+    return rows[evenly(len(rows), most)]
 
 
 def _response_grid(model: ClassModel) -> Array:

@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from latentloop.models.calibration.projections import Projections
 from latentloop.models.plain import Array
-from latentloop.views.charts.sensors import dots, parity
-from latentloop.views.charts.theme import BLUE, GREY, INK, LIGHT, figure, line
+from latentloop.views.charts.sensors import parity
+from latentloop.views.charts.theme import BLUE, GREY, INK, LIGHT, dots, figure, line
 from latentloop.views.page import Section
 
 SYMBOLS = ["circle", "diamond-open", "triangle-up", "square-open", "cross", "circle-open", "star"]

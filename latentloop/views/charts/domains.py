@@ -5,7 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from latentloop.models.plain import Array
-from latentloop.views.charts.theme import BLUE, GREY, INK, MOST_POINTS, figure
+from latentloop.views.charts.theme import BLUE, GREY, INK, evenly, figure
 from latentloop.views.page import Section
 
 MOST_REQUESTS = 10
@@ -25,7 +25,7 @@ def domain_scores(source: Array, target: Array, graded: Array, labels: pd.Index)
     ]
     for name, scores, text, colour, symbol in groups:
         if len(scores):
-            shown = slice(None, None, -(-len(scores) // MOST_POINTS))
+            shown = evenly(len(scores))
             chart.add_scatter(
                 x=scores[shown, 0], y=scores[shown, 1], text=text[shown], name=name, mode="markers",
                 marker={"color": colour, "symbol": symbol, "size": 7, "opacity": 0.8},

@@ -1,6 +1,7 @@
 """Step responses, and a model's free run beside the measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,33 +12,40 @@ from latentloop.models.dynamics.model import DynamicModel
 from latentloop.views.charts.theme import GREY, LIGHT, figure, line
 from latentloop.views.page import Section
 
-MOST_PANELS_ACROSS = 4
+MOST_PANELS_ACROSS, MOST_PANELS_DOWN = 4, 5
 LONGEST_STEP = 3000
 
 
-def step_chart(
-    model: DynamicModel,
-    sample_time: float,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    across: slice,
-) -> go.Figure:
-    """A panel for each output and each input in `across`, ending in the gain's 95% interval."""
+def step_charts(
+    model: DynamicModel, sample_time: float, inputs: Sequence[str], outputs: Sequence[str]
+) -> Iterator[go.Figure]:
+    """A panel for each output and input, ending in the gain's 95% interval.
+
+    Plotly's time grows with the square of a chart's panels, so many make several charts.
+    """
     steps = model.step_response(LONGEST_STEP)
     unsettled = np.abs(steps - model.gain) > 0.02 * np.abs(steps).max(axis=0)
-    length = int(1.2 * np.flatnonzero(unsettled.any(axis=(1, 2))).max(initial=8)) + 2
-    times = sample_time * np.arange(len(steps))[:length]
-    shown = range(len(inputs))[across]
-    chart = make_subplots(len(outputs), len(shown), True, column_titles=list(inputs[across]))
-    for i, output in enumerate(outputs):
-        chart.update_yaxes(title_text=output, row=i + 1, col=1)
-        for column, j in enumerate(shown, 1):
-            chart.add_trace(line(times, steps[:length, i, j], inputs[j]), i + 1, column)
-            bar = {"array": [1.96 * model.gain_sd[i, j]], "color": GREY}
-            gain = {"x": times[-1:], "y": [model.gain[i, j]], "error_y": bar, "marker_color": GREY}
-            chart.add_scatter(**gain, name="Gain", row=i + 1, col=column)
-    chart.update_annotations(font_size=13)
-    return chart.update_layout(height=80 + 150 * len(outputs), showlegend=False)
+    steps = steps[: int(1.2 * np.flatnonzero(unsettled.any(axis=(1, 2))).max(initial=8)) + 2]
+    times = sample_time * np.arange(len(steps))
+    for across in _groups(len(inputs), MOST_PANELS_ACROSS):
+        for down in _groups(len(outputs), MOST_PANELS_DOWN):
+            chart = make_subplots(
+                len(down), len(across), shared_xaxes=True,
+                column_titles=[inputs[j] for j in across],
+                figure=figure(height=80 + 150 * len(down)),
+            )  # fmt: skip
+            for (row, i), (column, j) in product(enumerate(down, 1), enumerate(across, 1)):
+                bar = {"array": [1.96 * model.gain_sd[i, j]], "color": GREY}
+                end = {"x": times[-1:], "y": [model.gain[i, j]], "marker": {"color": GREY}}
+                gain = go.Scatter(**end, error_y=bar, name="Gain")
+                chart.add_traces([line(times, steps[:, i, j], inputs[j]), gain], row, column)
+            for row, i in enumerate(down, 1):
+                chart.update_yaxes(title_text=outputs[i], row=row, col=1)
+            yield chart.update_annotations(font_size=13).update_layout(showlegend=False)
+
+
+def _groups(count: int, most: int) -> list[range]:
+    return [range(count)[start : start + most] for start in range(0, count, most)]
 
 
 def free_run_chart(measured: pd.Series, predicted: pd.Series) -> go.Figure:
@@ -60,13 +68,12 @@ def dynamics_sections(
         "Both fits are on held-out rows. Judge the model by the free run, which uses the inputs "
         "alone; one step ahead even a poor model can score well. Gains have 95% intervals."
     )
-    groups = [slice(j, j + MOST_PANELS_ACROSS) for j in range(0, len(inputs), MOST_PANELS_ACROSS)]
     sample_time = model.sample_time
     if time_unit == "s" and sample_time >= 10:
         seconds, time_unit = (3600, "h") if sample_time >= 600 else (60, "min")
         sample_time /= seconds
     axis = f"Time is in {time_unit}." if time_unit else f"A sample lasts {model.sample_time:g}."
-    steps = [step_chart(model, sample_time, inputs, outputs, group) for group in groups]
+    steps = step_charts(model, sample_time, inputs, outputs)
     runs = [free_run_chart(measured[name], predicted[name]) for name in outputs]
     return [
         Section("Fit and gains", [fits, summary]),

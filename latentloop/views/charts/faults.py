@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from latentloop.models.faults.stream import Readings
 from latentloop.models.plain import Array
-from latentloop.views.charts.theme import BLUE, GREY, alarm_marks, figure, line
+from latentloop.views.charts.theme import BLUE, GREY, alarm_marks, figure, labelled, line
 from latentloop.views.page import Section
 
 MOST_BARS = 12
@@ -71,7 +71,7 @@ def fault_sections(
     for rows in sorted(episodes, key=lambda rows: rows.start - rows.stop)[:MOST_ALARMS_SHOWN]:
         blame = readings.blame(rows)
         name = names[blame.argmax()]
-        trend = figure(str(x.name), f"{name} ({units[name]})" if name in units else name, 280)
+        trend = figure(str(x.name), labelled(name, units.get(name)), 280)
         trend.add_trace(line(x, variables[name], name))
         trend.add_vrect(x[rows.start], x[rows.stop - 1], fillcolor=GREY, opacity=0.15, line_width=0)
         parts = [contribution_chart(names, blame), f"{name}, with the alarm shaded:", trend]

@@ -7,8 +7,17 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from latentloop.models.calibration.agreement import Agreement
-from latentloop.views.charts.sensors import dots
-from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, add_limit, figure, line
+from latentloop.views.charts.theme import (
+    ALARM,
+    BLUE,
+    GREY,
+    INK,
+    LIGHT,
+    add_limit,
+    dots,
+    figure,
+    line,
+)
 from latentloop.views.page import Section
 
 DASHES = ["solid", "dot", "dash"]

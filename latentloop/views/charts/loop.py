@@ -14,7 +14,7 @@ from latentloop.bus.tags import to_array
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array, from_plain
-from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, WARNING
+from latentloop.views.charts.theme import ALARM, BLUE, GREY, INK, LIGHT, WARNING, labelled
 
 Plain = dict[str, Any]
 
@@ -29,10 +29,6 @@ VERDICT_MARKS = {
     "elsewhere": ("Fails another limit", {"color": LIGHT, "symbol": "x", "size": 7}),
     "unknown": ("Unknown", {"color": WARNING, "symbol": "diamond-open", "size": 9}),
 }
-
-
-def labelled(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name
 
 
 def latent_map(

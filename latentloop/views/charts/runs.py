@@ -9,7 +9,6 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from latentloop.bus.messages import Actuator, Measurement
-from latentloop.views.charts.loop import labelled
 from latentloop.views.charts.theme import (
     BLUE,
     GREY,
@@ -19,6 +18,7 @@ from latentloop.views.charts.theme import (
     alarm_marks,
     decimate,
     figure,
+    labelled,
     line,
 )
 
@@ -45,8 +45,9 @@ def trends(
     height = 130 + 125 * len(tags)
     titles = [labelled(tag.name, tag.unit) for tag in tags]
     chart = make_subplots(
-        len(tags), 1, shared_xaxes=True, vertical_spacing=34 / height, subplot_titles=titles
-    )
+        len(tags), 1, shared_xaxes=True, vertical_spacing=34 / height, subplot_titles=titles,
+        figure=figure(height=height),
+    )  # fmt: skip
     chart.update_annotations(x=0, xanchor="left", font_size=13)
     named: set[str] = set()
 
@@ -67,7 +68,7 @@ def trends(
             if limit is not None:
                 add(line(time[[0, -1]], [limit, limit], "Limit", GREY, "dot"), row)
     chart.update_xaxes(title_text=labelled("Time", time_unit), row=len(tags), col=1)
-    chart.update_layout(height=height, legend_y=1 + 40 / (height - 130), margin_t=70)
+    chart.update_layout(legend_y=1 + 40 / (height - 130), margin_t=70)
     return _marked(chart.update_yaxes(nticks=7), moments, above=20)
 
 
@@ -127,7 +128,6 @@ def quality(
 
 
 def _marked(chart: go.Figure, moments: Mapping[float, str], above: int = 0) -> go.Figure:
-
     start = min((trace.x[0] for trace in chart.data if len(trace.x)), default=0)
     end = max((trace.x[-1] for trace in chart.data if len(trace.x)), default=0)
     for time, label in [pair for pair in moments.items() if start <= pair[0] <= end][:MOST_MOMENTS]:

@@ -7,7 +7,17 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from latentloop.models.sensors.model import SensorModel
-from latentloop.views.charts.theme import BLUE, GREY, GRID, INK, LIGHT, MOST_POINTS, figure, line
+from latentloop.views.charts.theme import (
+    BLUE,
+    GREY,
+    GRID,
+    INK,
+    LIGHT,
+    dots,
+    figure,
+    labelled,
+    line,
+)
 from latentloop.views.page import Section
 
 
@@ -20,7 +30,7 @@ def sensor_sections(
 ) -> list[Section]:
     sections = []
     for number, target in enumerate(model.targets):
-        label = f"{target} ({units[target]})" if target in units else target
+        label = labelled(target, units.get(target))
         lab, predicted = held_out["lab"][target], held_out["predicted"][target]
         own = terms[terms["target"] == target].drop(columns="target")
         accuracy = (
@@ -62,15 +72,6 @@ def parity(lab: pd.Series, predicted: pd.Series, label: str) -> go.Figure:
     return chart
 
 
-def dots(x: pd.Series, y: pd.Series, name: str, colour: str = BLUE, **marker: object) -> go.Scatter:
-    """An even sample of the rows as markers, which name their row under the pointer."""
-    shown = slice(None, None, len(x) // MOST_POINTS + 1)
-    return go.Scatter(
-        x=x.to_numpy()[shown], y=y.to_numpy()[shown], text=x.index[shown].astype(str).tolist(),
-        name=name, mode="markers", marker={"color": colour, "size": 6, "opacity": 0.7} | marker,
-    )  # fmt: skip
-
-
 def _trend(lab: pd.Series, predicted: pd.Series, label: str) -> go.Figure:
     named = pd.api.types.is_string_dtype(lab.index)
     along = np.arange(1, len(lab) + 1) if named else lab.index
@@ -88,8 +89,8 @@ def _names(tags: "pd.Series[str]", delays: "pd.Series[int]") -> list[str]:
 def _coefficients(terms: pd.DataFrame) -> go.Figure:
     chart = figure("", "Standardised coefficient")
     names = _names(terms["tag"], terms["delay"])
-    colours = np.where(terms["standardised"] < 0, GREY, BLUE).tolist()
-    chart.add_bar(x=names, y=terms["standardised"], marker={"color": colours, "line_width": 0})
+    signs = {"color": np.sign(terms["standardised"]), "cmin": -1, "cmax": 1, "line_width": 0}
+    chart.add_bar(x=names, y=terms["standardised"], marker=signs | {"colorscale": [GREY, BLUE]})
     chart.update_xaxes(type="category", nticks=40)
     return chart.update_yaxes(zeroline=True, zerolinecolor=INK, zerolinewidth=1)
 

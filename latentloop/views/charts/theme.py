@@ -9,11 +9,14 @@ its own and a name in the legend.
     add_limit(chart, limit, "99% limit")
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 INK = "#22272e"
 GREY = "#636c76"
@@ -52,9 +55,9 @@ TEMPLATE = {
 
 
 def figure(x_title: str = "", y_title: str = "", height: int = 340) -> go.Figure:
-    """An empty chart. `write_report` also gives the theme to figures made in other ways."""
+    """An empty chart. `write_report` gives it the theme; Plotly is slow to copy one in."""
     axes = {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
-    return go.Figure(layout={"template": TEMPLATE, "height": height, **axes})
+    return go.Figure(layout={"template": {}, "height": height, **axes})
 
 
 def line(
@@ -64,6 +67,15 @@ def line(
     x, y = decimate(x, y)
     style = {"color": colour, "dash": dash, "width": 1.5}
     return go.Scatter(x=x, y=y, name=name, mode="lines", line=style, **more)
+
+
+def dots(x: "Series", y: "Series", name: str, colour: str = BLUE, **marker: object) -> go.Scatter:
+    """An even sample of the rows as markers, which name their row under the pointer."""
+    shown = evenly(len(x))
+    return go.Scatter(
+        x=x.to_numpy()[shown], y=y.to_numpy()[shown], text=x.index[shown].astype(str).to_numpy(),
+        name=name, mode="markers", marker={"color": colour, "size": 6, "opacity": 0.7} | marker,
+    )  # fmt: skip
 
 
 def alarm_marks(x: ArrayLike, y: ArrayLike, name: str, **more: Any) -> go.Scatter:
@@ -78,6 +90,15 @@ def add_limit(chart: go.Figure, level: float, name: str, **where: Any) -> None:
     style = {"color": GREY, "dash": "dash", "width": 1}
     label = {"text": name, "textposition": "end", "font": {"color": GREY, "size": 12}}
     chart.add_hline(level, line=style, label=label, **where)
+
+
+def labelled(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def evenly(count: int, most: int = MOST_POINTS) -> NDArray[np.intp]:
+    """The positions of at most `most` of `count` rows, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def decimate(
