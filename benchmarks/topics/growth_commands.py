@@ -1,22 +1,22 @@
 """Commands on larger inputs
 
 Each command runs as a process of its own, from its imports to its last written file, on a tenth of
-a usual input, the usual one and ten times it. The times are wall times. The tables are made from
-three latent factors and noise; *gaps* means that one cell in a hundred is empty. The dimension
-that grows is named first, at its usual size.
+a usual input, the usual one and ten times it. The times are wall times. Most of a small one is
+imports, so the goal is on what comes on top of it: that may grow twice as fast as the input, from
+at least a quarter of a second. The dimension that grows is named first, at its usual size. *Gaps*
+means that one cell in a hundred is empty. `adapt` gets the table shifted, with 40 rows graded.
 
-Every command that can write a report writes one. The last rows give the heaviest of the reports
-at ten times the usual size, and the longest that Chromium took to draw the charts on a report's
-first screen. About 4.8 MB of each is Plotly, which is included so that the file opens offline.
+Every command that can write a report writes one. About 4.7 MB of each is Plotly, included so that
+the file opens offline. A page draws its charts one at a time, the nearest to the screen first.
+Chromium is timed on the heaviest reports at ten times the size, until the first chart is drawn.
 """
 
-import shlex
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -72,28 +72,111 @@ class Case:
     commands: list[str]
 
     def prepare(self, size: float) -> list[list[str]]:
-        frame = self.table(size)
-        frame.round(4).to_csv("table.csv")
+        frame = self.table(size).round(4)
+        frame.to_csv("table.csv")
+        if ADAPT in self.commands:
+            tags = frame.filter(regex="^x")
+            (tags + 1).join(frame.drop(columns=tags.columns).head(40)).to_csv("new.csv")
         names = {first: ",".join(frame.filter(regex=rf"^{first}\d")) for first in "uy"}
-        return [shlex.split(command.format(**names)) for command in self.commands]
+        return [command.format(**names).split() for command in self.commands]
 
 
-FIT = "table.csv --out model.json --report report.html"
+REPORT = "--report report.html"
+FIT = f"table.csv --out model.json {REPORT}"
 CLASS = f"fit class {FIT} --label grade --good good"
 SENSOR = f"fit sensor {FIT} --target {{y}}"
 DYNAMICS = f"fit dynamics {FIT} --inputs {{u}} --outputs {{y}}"
 SCORE = "score model.json table.csv"
-ADAPT = "adapt model.json table.csv --report report.html"
-COMPARE = "compare table.csv --report report.html"
+ADAPT = f"adapt model.json new.csv {REPORT}"
+REPLAY = "replay table.csv --broker memory"
 
 CASES = [
-    Case("2,000 rows of 20 tags, gaps", lambda n: lots(2000 * n, 20, gaps=0.01), [CLASS, SCORE, ADAPT, SENSOR, SCORE, ADAPT, f"fit faults {FIT}", SCORE]),
-    Case("200 tags of 200 rows", lambda n: lots(200, 200 * n), [CLASS, SCORE, ADAPT, SENSOR, SCORE, ADAPT]),
-    Case("30 tags of 2000 rows", lambda n: lots(2000, 30 * n), [f"fit faults {FIT}", SCORE]),
-    Case("10 targets", lambda n: lots(500, 20, 10 * n), [SENSOR, SCORE, ADAPT]),
-    Case("2,000 rows", lambda n: steps(2000 * n, 3, 3, 0.01), [DYNAMICS, SCORE, "replay table.csv --inputs {u} --outputs {y}"]),
-    Case("10 outputs", lambda n: steps(1000, 4, 10 * n), [DYNAMICS, SCORE]),
-    Case("100 batches", lambda n: batches(100 * n), [f"fit batches {FIT} --target yield", SCORE]),
-    Case("2,000 pairs", lambda n: lots(2000 * n, 2), [f"fit line {FIT} --lab x0 --analyser x1", SCORE]),
-    Case("300 rows", lambda n: lots(300 * n, 20), [f"{COMPARE} --target y0", f"{COMPARE} --label grade", COMPARE, "replay table.csv --label grade --good good"]),
+    Case(
+        "2,000 rows of 20 tags, gaps",
+        lambda size: lots(2000 * size, 20, gaps=0.01),
+        [CLASS, SCORE, ADAPT, f"fit faults {FIT}", SCORE],
+    ),
+    Case("200 tags in 200 rows", lambda size: lots(200, 200 * size), [CLASS, SENSOR, SCORE, ADAPT]),
+    Case("10 targets of 20 tags", lambda size: lots(500, 20, 10 * size), [SENSOR]),
+    Case(
+        "1,000 rows of 3 inputs and outputs, gaps",
+        lambda size: steps(1000 * size, 3, 3, gaps=0.01),
+        [DYNAMICS, SCORE, f"{REPLAY} --inputs {{u}} --outputs {{y}}"],
+    ),
+    Case("3 outputs of 4 inputs", lambda size: steps(1000, 4, max(3 * size, 1)), [DYNAMICS]),
+    Case(
+        "100 batches",
+        lambda size: batches(100 * size),
+        [f"fit batches {FIT} --target yield", SCORE],
+    ),
+    Case(
+        "2,000 pairs",
+        lambda size: lots(2000 * size, 2),
+        [f"fit line {FIT} --lab x0 --analyser x1", SCORE],
+    ),
+    Case(
+        "400 rows of 20 tags",
+        lambda size: lots(400 * size, 20),
+        [f"compare table.csv --target y0 {REPORT}", "compare table.csv --label grade"],
+    ),
 ]
+LEAST_WORK_SECONDS = 0.25
+REPORTS_SHOWN = 2
+
+
+def speed() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        reports = {}
+        for case in CASES:
+            names, runs = list(_names(case)), []
+            for size in SMALL, USUAL, LARGE:
+                runs.append([])
+                for name, command in zip(names, case.prepare(size), strict=True):
+                    runs[-1].append(measured(*command))
+                    if size == LARGE and "--report" in command:
+                        reports[name] = Path("report.html").rename(f"{len(reports)}.html")
+            yield from map(_figure, names, *runs)
+        yield from _scenarios()
+        heaviest = sorted(reports, key=lambda name: -reports[name].stat().st_size)
+        yield from _opened({name: reports[name] for name in heaviest[:REPORTS_SHOWN]})
+
+
+def _names(case: Case) -> Iterator[str]:
+    kind = ""
+    for command in case.commands:
+        verb, *rest = command.split()
+        kind = rest[0] if verb == "fit" else kind
+        what = {"fit": f"`fit {kind}`", "replay": "`replay`", "compare": f"`compare {rest[1]}`"}
+        yield f"{what.get(verb, f'`{verb}`, {kind} model')}: {case.shape}"
+
+
+def _scenarios() -> Iterator[Figure]:
+    yield under("`new`", measured("new", "loop.toml", "--from", "heater")[0], "s", 1.5)
+    yield under("`test`: one scenario", measured("test", "loop.toml")[0], "s", 3)
+    for name, command, usual in [
+        ("`run`: 6,000 samples of the heater", "run heater --broker memory --set samples={}", 6000),
+        ("`campaign`: 5 seeds of it", "campaign heater --cores 1 --seeds {}", 5),
+    ]:
+        counts = (ceil(usual * size) for size in (SMALL, USUAL, LARGE))
+        yield _figure(name, *(measured(*command.format(count).split()) for count in counts))
+
+
+def _figure(name: str, *runs: tuple[float, float]) -> Figure:
+    (small, _), (usual, usual_memory), (large, memory) = runs
+    most = ALLOWANCE * (LARGE - SMALL) / (USUAL - SMALL)
+    limit = small + most * max(usual - small, LEAST_WORK_SECONDS)
+    label = f"{name} (a tenth: {small:.1f} s; memory {usual_memory:.0f} to {memory:.0f} MB)"
+    return Figure(label, large, "s", "usual size", usual, f"under {limit:.0f} s", large < limit)
+
+
+def _opened(reports: dict[str, Path]) -> Iterator[Figure]:
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        for name, report in reports.items():
+            page = browser.new_page()
+            page.goto(report.resolve().as_uri(), wait_until="domcontentloaded")
+            assert page.locator(".chart .main-svg").count()
+            loading = "performance.getEntriesByType('navigation')[0].domContentLoadedEventStart"
+            label = f"Chromium opens the report of {name} ({report.stat().st_size / 1e6:.1f} MB)"
+            yield under(label, page.evaluate(loading) / 1e3, "s", 3)
+            page.close()

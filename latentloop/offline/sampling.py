@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from latentloop.files.names import is_identifier
 from latentloop.files.tables import Table
 from latentloop.models.plain import Array
 
@@ -18,14 +19,9 @@ def on_grid(columns: pd.DataFrame, places: Array) -> pd.DataFrame:
 
 def even_places(table: Table) -> tuple[Array, float | None, str | None]:
     """Each row's sample number and, if the rows have times, the sample time and its unit."""
-    index = table.frame.index
-    if len(index) < 2 or isinstance(index, pd.RangeIndex) or index.dtype.kind not in "Mif":
+    index, (gaps, unit) = table.frame.index, _gaps(table)
+    if not len(gaps):
         return np.arange(len(index)), None, None
-    if table.times is None:
-        times, unit = index.to_numpy(dtype=float), table.units.get(str(index.name), "time units")
-    else:
-        times, unit = (table.times - table.times[0]).total_seconds().to_numpy(), "s"
-    gaps = np.diff(times)
     usual = np.median(gaps)
     counts = np.round(gaps / usual) if usual > 0 else np.zeros(len(gaps))
     if (uneven := (counts < 1) | (np.abs(gaps - counts * usual) > JITTER * usual * counts)).any():
@@ -44,24 +40,32 @@ def even_places(table: Table) -> tuple[Array, float | None, str | None]:
 
 
 def sample_seconds(table: Table) -> float | None:
-    if table.times is None or len(table.times) < 2:
-        return None
-    return float(np.median(_steps(table.times)))
+    """The usual time between rows, if they have timestamps."""
+    gaps, _ = _gaps(table)
+    return float(np.median(gaps)) if table.times is not None and len(gaps) else None
 
 
-def delay_places(table: Table, seconds: float | None, max_delay: int) -> Array:
+def delay_places(table: Table, max_delay: int) -> Array:
     """Each row's sample number, with every gap cut to the least that no delay reaches across."""
-    if seconds is None or table.times is None:
-        return np.arange(len(table.frame))
-    steps = np.minimum(_steps(table.times) / (seconds or np.inf), max_delay + 1)
+    index, (gaps, unit) = table.frame.index, _gaps(table)
+    if max_delay <= 0 or not len(gaps) or is_identifier(str(index.name)):
+        return np.arange(len(index))
+    usual = np.median(gaps)
+    steps = np.minimum(gaps / (usual or np.inf), max_delay + 1)
     whole = np.maximum(np.rint(steps), 1)
     if (uneven := np.abs(steps - whole) > JITTER).any():
         raise ValueError(
-            f"delays need evenly spaced rows, but {table.times[uneven.argmax() + 1]} in "
-            f"{table.source} is off the usual step of {seconds:g} s"
+            f"delays need evenly spaced rows, but {index[int(uneven.argmax()) + 1]} in "
+            f"{table.source} is off the usual step of {usual:g} {unit}"
         )
-    return np.r_[0, np.cumsum(whole)].astype(int)
+    return np.append(0, whole.cumsum()).astype(int)
 
 
-def _steps(times: pd.DatetimeIndex) -> Array:
-    return (times[1:] - times[:-1]).total_seconds().to_numpy()
+def _gaps(table: Table) -> tuple[Array, str]:
+    """The times between rows and their unit. There are none if the rows have no times."""
+    index = table.frame.index
+    if table.times is not None:
+        return (table.times[1:] - table.times[:-1]).total_seconds().to_numpy(), "s"
+    if isinstance(index, pd.RangeIndex) or index.dtype.kind not in "if":
+        return np.empty(0), ""
+    return np.diff(index.to_numpy(dtype=float)), table.units.get(str(index.name), "time units")

@@ -17,6 +17,7 @@ from latentloop.models.sensors.model import SensorModel
 from latentloop.offline.sampling import delay_places, on_grid, sample_seconds
 
 MOST_STORED_CELLS = 5_000_000
+MOST_TARGETS_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def fit(
     lab = table.numbers(dict.fromkeys(table.names(targets)))
     readings = table.numbers(table.names(columns) if columns else None, [*targets, *exclude])
     seconds = sample_seconds(table) if max_delay > 0 else None
-    positions = delay_places(table, seconds, max_delay)
+    positions = delay_places(table, max_delay)
     X, Y = (on_grid(part, positions).to_numpy() for part in (readings, lab))
     tags, targets = list(readings.columns), list(lab.columns)
     found = fit_sensor(X, Y, tags=tags, targets=targets, max_delay=max_delay, **settings)
@@ -104,7 +105,7 @@ def spaced_readings(saved: SavedModel, model: SensorModel, table: Table) -> tupl
             f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
             f"are {actual:g} s apart"
         )
-    positions = delay_places(table, seconds, model.max_delay)
+    positions = delay_places(table, model.max_delay)
     return on_grid(table.numbers(model.tags), positions).to_numpy(), positions
 
 
@@ -127,9 +128,11 @@ def finding(fitted: FittedSensor) -> str:
     """What an engineer needs to know first."""
     model = fitted.model
     scores = "; ".join(
-        f"{target} with r² {r2:.3f} and RMSE {rmse:.4g}"
-        for target, r2, rmse in zip(model.targets, model.r2, model.rmse, strict=True)
+        f"{model.targets[at]} with r² {model.r2[at]:.3f} and RMSE {model.rmse[at]:.4g}"
+        for at in np.sort(model.r2.argsort()[:MOST_TARGETS_TOLD])
     )
+    if (rest := len(model.targets) - MOST_TARGETS_TOLD) > 0:
+        scores += f"; and {rest:,} more with a higher r²"
     text = (
         f"On held-out rows the sensor predicts {scores}. It uses {len(model.term_tags):,} term(s) "
         f"and {model.pls.n_components} component(s)."

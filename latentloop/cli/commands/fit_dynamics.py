@@ -35,7 +35,7 @@ def fit_dynamics(
     saved = dynamics.fit(table, inputs, outputs, sample_time, blend, refine)
     save_model(saved, out)
     summary, finding = dynamics.summary(saved), dynamics.finding(saved)
-    tell(summary.T.to_string())
+    tell((summary if len(outputs) > len(summary.columns) else summary.T).to_string())
     tell(finding)
     tell(f"Saved the model to {out}.")
     if report is not None:

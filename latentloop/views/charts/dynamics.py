@@ -72,7 +72,7 @@ def dynamics_sections(
     if time_unit == "s" and sample_time >= 10:
         seconds, time_unit = (3600, "h") if sample_time >= 600 else (60, "min")
         sample_time /= seconds
-    axis = f"Time is in {time_unit}." if time_unit else f"A sample lasts {model.sample_time:g}."
+    axis = f"A sample lasts {sample_time:.4g} {time_unit or ''}".strip() + "."
     steps = step_charts(model, sample_time, inputs, outputs)
     runs = [free_run_chart(measured[name], predicted[name]) for name in outputs]
     return [

@@ -1,0 +1,23 @@
+"""Rows on a grid of time."""
+
+import pytest
+
+from latentloop.files.tables import read_table
+from latentloop.offline.sampling import delay_places, even_places
+
+MINUTES = [0, 2, 4, 6, 10, 12, 14, 30, 32]
+
+
+@pytest.mark.parametrize("spelling", ["2024-01-31 06:{:02}", "{}"])
+def test_timestamps_and_elapsed_time_leave_the_same_gaps(tmp_path, spelling):
+    path = tmp_path / "table.csv"
+    path.write_text("time,x\n" + "".join(f"{spelling.format(t)},{t}.5\n" for t in MINUTES))
+    table = read_table(path)
+    assert even_places(table)[0].tolist() == [0, 1, 2, 3, 5, 6, 7, 15, 16]
+    assert delay_places(table, max_delay=2).tolist() == [0, 1, 2, 3, 5, 6, 7, 10, 11]
+
+
+def test_lot_numbers_are_not_times_for_delays(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("lot,x\n" + "".join(f"{lot},0.5\n" for lot in [7, 3, 40, 41]))
+    assert delay_places(read_table(path), max_delay=2).tolist() == [0, 1, 2, 3]
