@@ -1,5 +1,6 @@
 """Time ikpls and pyphi on the tables in the .npz file, and return their answers too."""
 
+import io
 import json
 import sys
 from contextlib import redirect_stdout
@@ -15,10 +16,10 @@ from benchmarks.harness import best_seconds
 COMPONENTS = 10
 
 
-def fit(X, Y):
+def fit(X, Y, count):
     models = [PLS(algorithm, ddof=1) for algorithm in ([1, 2] if X.shape[1] <= 1000 else [1])]
-    seconds = min(best_seconds(partial(model.fit, X, Y, COMPONENTS), 7) for model in models)
-    return seconds, models[0].predict(X[:20], COMPONENTS).tolist()
+    seconds = min(best_seconds(partial(model.fit, X, Y, count), 7) for model in models)
+    return seconds, models[0].predict(X[:20], count).tolist()
 
 
 def squared_errors(truth, predictions):
@@ -48,12 +49,10 @@ def diagnose(X, Y):
 if __name__ == "__main__":
     tables = np.load(sys.argv[1])
     results = {}
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(io.StringIO()):  # ikpls announces each cross-validation.
         for name in (key[2:] for key in tables if key.startswith("X ")):
             job, *options = name.split()
             X, Y = tables[f"X {name}"], tables[f"Y {name}"]
-            if job == "validate":
-                results[name] = validate(X, Y, int(options[0]))
-            else:
-                results[name] = {"fit": fit, "diagnose": diagnose}[job](X, Y)
+            run = {"fit": fit, "validate": validate, "diagnose": diagnose}[job]
+            results[name] = run(X, Y, *map(int, options[:1]))
     print(json.dumps(results))

@@ -1,14 +1,15 @@
 """PLS and its cross-validation.
 
-Tables are seeded: 15 latent variables of falling size plus noise. Models have 10 components and
-autoscale X and y. ikpls is timed with the better of its two algorithms, and through its fast
-cross-validation on one process. Our fit goes through `PLS.fit`, so it also checks its input and
-measures every training row's residual for the SPE limit, which ikpls does not do. `diagnose`
-takes one row of 50 columns through `PLS.diagnose` with 5 components, beside pyphi's `pls_pred`.
+Tables are seeded: 15 latent variables of falling size plus noise. Models have 10 components unless
+the row says otherwise, and autoscale X and y. ikpls is timed with the better of its two algorithms,
+and through its fast cross-validation on one process. Our fit goes through `PLS.fit`, so it also
+checks its input and measures every training row's residual for the SPE limit, which ikpls does not
+do. `diagnose` takes one row of 50 columns through `PLS.diagnose` with 5 components, beside pyphi's
+`pls_pred`.
 
-A fit is about level with ikpls's and seldom twice as fast: both spend most of their time in the
-same two matrix-vector products for each component, at the speed of memory. X'X would spare them,
-but costs more unless the table is narrow.
+A fit is seldom twice as fast. Both spend about half of ikpls's time in the same two matrix-vector
+products for each component, or else in X'X, and the SPE limit costs us about four passes more over
+X. With many components of a tall table it costs a whole matrix product, which uses up our lead.
 
 Columns have a mean of 10, or 1000 where it says so, which makes us centre a copy.
 
@@ -29,7 +30,10 @@ from latentloop.models.pls.validation import cross_validate
 
 PEERS = ["ikpls==6.1.2", "pyphi-mvda==6.0.8"]
 FITS = [(100, 1000, 1), (10_000, 200, 1), (500, 200, 1), (50, 20, 1), (100_000, 30, 1),
-        (200, 10_000, 1), (2000, 300, 30), (5000, 100, 1, 1000)]  # fmt: skip
+        (200, 10_000, 1), (2000, 300, 30), (5000, 100, 1, 1000), (100, 2000, 20)]  # fmt: skip
+# The number of components and the shape.
+CASES = [*((10, shape) for shape in FITS), (2, (10, 4, 1)), (1, (500, 200, 1)),
+         (30, (500, 200, 1)), (1, (10_000, 200, 1)), (30, (10_000, 200, 1))]  # fmt: skip
 
 
 def table(
@@ -79,7 +83,7 @@ def _agreement(name: str, gap: float) -> Figure:
 
 
 def speed() -> Iterator[Figure]:
-    tables = {f"fit {shape}": table(*shape) for shape in FITS}
+    tables = {f"fit {count} {shape}": table(*shape) for count, shape in CASES}
     tables |= {f"validate {folds}": table(500, 200) for folds in (10, 500)}
     tables["diagnose"] = table(200, 50)
     arrays = {
@@ -88,9 +92,11 @@ def speed() -> Iterator[Figure]:
     peer = run_peer("kernel_pls", PEERS, **arrays)
 
     gaps = []
-    for shape in FITS:
-        (X, Y), (theirs, expected), pls = tables[f"fit {shape}"], peer[f"fit {shape}"], PLS(10)
+    for count, shape in CASES:
+        key = f"fit {count} {shape}"
+        (X, Y), (theirs, expected), pls = tables[key], peer[key], PLS(count)
         name = "Fit, {} x {}, {} response(s)".format(*shape) + ", large means" * (len(shape) > 3)
+        name += f", {count} component(s)" * (count != 10)
         yield faster(name, best_seconds(partial(pls.fit, X, Y), 7), "ikpls", theirs, 1)
         gaps.append(np.abs(pls.predict(X[:20]) - expected).max())
     for folds, label, times in [(10, "10 folds", 2), (500, "leave-one-out", 5)]:

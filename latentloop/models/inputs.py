@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,16 @@ def target_input(y: Any, rows: int, what: str = "y", *, missing: bool = False) -
     if len(values) != rows:
         raise ValueError(f"{what} has {len(values)} rows, but there are {rows} samples.")
     return values
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def check_share(name: str, share: float) -> None:
+    if not 0 < share < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.95, not {share}.")
 
 
 def all_finite(values: Array) -> bool:

@@ -13,10 +13,11 @@ from latentloop.files.tables import Table
 from latentloop.models.calibration.classification import UNKNOWN, compare_classifiers
 from latentloop.models.calibration.comparison import compare_regressions
 from latentloop.models.calibration.projections import Projections
+from latentloop.models.inputs import check_count
 from latentloop.models.plain import Array
 from latentloop.models.sensors.design import blocks, shuffled, standard_normal_variate
 from latentloop.models.sensors.fitting import MIN_LAB_ROWS
-from latentloop.models.sensors.search import Progress, Search, check_count
+from latentloop.models.sensors.search import Progress, Search
 
 MIN_CLASS_ROWS = 5
 MOST_CLASSES = 30

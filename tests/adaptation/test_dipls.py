@@ -214,3 +214,17 @@ def test_no_harm_on_tablets_even_with_too_many_components(data):
             for p in ("auto", 0)
         )
         assert ours <= 1.05 * recentred
+
+
+@pytest.mark.parametrize("penalty", ["auto", 1e4])
+def test_a_wide_source_as_its_own_target_gives_plain_pls(penalty):
+    X, y = spectra(np.random.default_rng(0), 120, channels=600)
+    adapted = DiPLS(4, penalty=penalty).fit(X, y, X + 1)
+    assert_allclose(adapted.predict(X + 1), PLSRegression(4).fit(X, y).predict(X), atol=1e-8)
+
+
+def test_copied_rows_of_wide_domains_keep_the_model_of_plain_pls():
+    X, y, target, _ = domains(20, 10, 200)
+    X, y = np.vstack([X, X[:3]]), np.r_[y, y[:3]]
+    source = DiPLS(3, penalty=0).fit(X, y, target).for_domain("source")
+    assert_allclose(source.predict(X), PLSRegression(3).fit(X, y).predict(X), atol=1e-8)

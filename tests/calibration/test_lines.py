@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
+from scipy.stats import theilslopes
 
 from latentloop.models.calibration import lines
 from latentloop.models.calibration.agreement import check_agreement
+from latentloop.models.calibration.lines import single_median
 
 REVIEW = np.arange(6.0), np.array([0, 1.1, 2.0, 3.1, 3.8, 10.0])
 
@@ -98,3 +100,8 @@ def test_outliers_keep_their_row_when_others_are_missing():
 def test_bad_input_names_its_cause(lab, analyser, cause):
     with pytest.raises(ValueError, match=cause):
         check_agreement(lab, analyser)
+
+
+def test_the_single_median_slope_is_scipys():
+    x, y = np.random.default_rng(0).integers(20, size=(2, 60)).astype(float)
+    assert single_median(x, x + y).slope == pytest.approx(theilslopes(x + y, x).slope)

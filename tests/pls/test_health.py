@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.cross_decomposition import PLSRegression
 
 from latentloop.models.pls.estimator import PCA, PLS
+from latentloop.models.pls.fitting import fit_through_gaps
+from latentloop.models.pls.model import fit_pls
 from tests.pls.samples import latent_rows
 
 both = pytest.mark.parametrize("kind", [PLS, PCA])
@@ -145,3 +147,25 @@ def test_the_limit_of_a_very_tall_table_holds():
     X, y = latent_rows(60_000, 8)
     pls = PLS(3).fit(X[:30_000], y[:30_000])
     assert 0.007 < np.mean(pls.diagnose(X[30_000:]).spe > pls.spe_limit(0.99)) < 0.013
+
+
+def test_a_large_table_with_gaps_is_diagnosed_as_its_rows_are():
+    X, y = latent_rows(9000, 12)
+    pls = PLS(4).fit(X[:100], y[:100])
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    table = pls.diagnose(X)
+    for row in range(0, 9000, 300):
+        alone = pls.diagnose(X[row])
+        assert_allclose([alone.t2, alone.spe], [table.t2[row], table.spe[row]], atol=1e-12)
+
+
+def test_gaps_that_never_settle_are_not_refilled_for_ever():
+    rng, fits = np.random.default_rng(0), []
+    X = np.where(rng.random((60, 8)) < 0.1, np.nan, rng.normal(size=(60, 8)))
+
+    def restless(complete):
+        fits.append(fit_pls(complete, rng.normal(size=60), 2))
+        return fits[-1]
+
+    assert fit_through_gaps(X, restless) is fits[-1]
+    assert len(fits) < 25

@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from latentloop.models.plain import from_plain, to_plain
 from latentloop.models.pls.estimator import PCA, PLS
+from latentloop.models.pls.kernel import pls_components
 from latentloop.models.pls.model import PLSModel
 from tests.pls.samples import ill_conditioned, latent_rows
 
@@ -39,9 +40,11 @@ def test_matches_scikit_learn(shape, scale):
 
 @pytest.mark.parametrize("decades", [3, 6, 9, 12])
 @pytest.mark.parametrize("rows", [15, 200, 40_000])
-def test_is_as_accurate_as_scikit_learn_on_ill_conditioned_data(rows, decades):
+@pytest.mark.parametrize("responses", [1, 3])
+def test_is_as_accurate_as_scikit_learn_on_ill_conditioned_data(rows, decades, responses):
     X, truth = ill_conditioned(rows, 8, decades)
-    y = 1e6 * X @ truth
+    truth = truth * np.linspace(1, 2, 8) ** np.arange(responses)[:, None]
+    y = 1e6 * X @ truth.T
     ours, theirs = (
         np.abs(kind(8, scale=False).fit(X, y).coef_ / 1e6 - truth).max()
         for kind in (PLS, PLSRegression)
@@ -64,7 +67,7 @@ def test_many_components_of_well_conditioned_data_stay_orthogonal():
     assert_allclose(np.corrcoef(scores.T), np.eye(40), atol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [(60, 7), (12, 40)])
+@pytest.mark.parametrize("shape", [(60, 7), (12, 40), (150, 120), (120, 150)])
 def test_pca_matches_scikit_learn(shape):
     X, _ = latent_rows(*shape)
     ours, theirs = PCA(3, scale=False).fit(X), decomposition.PCA(3, svd_solver="full").fit(X)
@@ -162,3 +165,31 @@ def test_a_model_survives_json_and_a_damaged_one_is_refused():
     for field, value in [("x_scale", [1.0]), ("x_scale", [0.0] * 5), ("y_mean", [None])]:
         with pytest.raises(ValueError, match=field):
             from_plain(plain | {field: value}, PLSModel)
+
+
+@pytest.mark.parametrize("shape", [(60, 4000, 1), (3000, 90, 2)])
+def test_the_layout_in_memory_changes_nothing(shape):
+    X, y = latent_rows(*shape)
+    X -= 0.9 * X.mean(axis=0)
+    buffer = np.getbufsize()
+    layouts = X, np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2]
+    first, *others = (vars(PLS(4).fit(rows, y).model_) for rows in layouts)
+    for other in others:
+        for field, value in first.items():
+            assert_allclose(other[field], value, rtol=1e-8, atol=1e-9)
+    assert np.getbufsize() == buffer
+
+
+def test_the_kernel_takes_whole_numbers():
+    X = np.random.default_rng(0).integers(-9, 9, size=(20, 4))
+    parts = pls_components(X, X @ [[1], [2], [3], [4]], 4)
+    assert_allclose(parts.rotations @ parts.y_loadings[0], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("rows", [30, 50_000])
+@pytest.mark.parametrize("other", [1.0, np.nan])
+def test_a_fit_names_an_infinite_value(rows, other):
+    X, y = latent_rows(rows, 5)
+    X[7, 3], X[2, 1] = -np.inf, other
+    with pytest.raises(ValueError, match="-inf in row 7, column 'd'"):
+        PLS().fit(pd.DataFrame(X, columns=list("abcde")), y)

@@ -10,6 +10,7 @@ from latentloop.models.adaptation.penalty import Penalty
 from latentloop.models.classes.fitting import class_model_from_pls
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.plain import Array
+from latentloop.models.pls.scaling import row_blocks
 
 
 def adapt_class_model(
@@ -81,10 +82,12 @@ def quality_shift(
     spread = responses.std()
     level, slope = _logistic(responses / spread, is_good)
     shifts = np.linspace(-12, 12, 1201)
-    odds = level + slope * (graded / spread + shifts[:, None])
-    # One grade in fifty may be the lab's mistake, and must not outvote the rest.
-    chances = 0.02 + 0.96 * expit(np.where(grades, odds, -odds))
-    belief = np.log(chances).sum(axis=1) - 0.5 * (shifts / 2.5) ** 2
+    odds, signs = level + slope * graded / spread, np.where(grades, 0.5, -0.5)
+    belief = -0.5 * (shifts / 2.5) ** 2
+    for part in row_blocks(len(graded), len(shifts)):  # Too few rows for the product to underflow.
+        halves = (odds[part, None] + slope * shifts) * signs[part, None]
+        # The logistic curve, kept within 2% and 98%: one grade in fifty may be the lab's mistake.
+        belief += np.log((0.5 + 0.48 * np.tanh(halves)).prod(axis=0))
     weights = np.exp(belief - belief.max())
     # Grades of one class bound the shift on one side only: then take the warier estimate.
     estimates = [shifts[belief.argmax()], weights @ shifts / weights.sum()]

@@ -9,8 +9,9 @@ from latentloop.models.adaptation.domains import Domains, centred_on
 from latentloop.models.adaptation.interferents import find_interferents
 from latentloop.models.adaptation.penalty import Alignment, Penalty, penalties_of
 from latentloop.models.plain import Array
+from latentloop.models.pls.fitting import check_components, plane_statistics
 from latentloop.models.pls.kernel import Components, largest_signs, pls_components
-from latentloop.models.pls.latent import LatentModel, Model, check_components, plane_statistics
+from latentloop.models.pls.latent import LatentModel, Model
 from latentloop.models.pls.model import PLSModel
 from latentloop.models.pls.pca import principal_axes
 from latentloop.models.pls.scaling import standardise

@@ -87,16 +87,19 @@ class Alignment:
         values, axes = self.first
         if not len(target.taken) or not values.any():
             return values, axes
-        changes = np.vstack([self.source.taken, target.taken]) @ axes
-        signs, start = np.repeat([-1.0, 1.0], len(target.taken)), weight @ axes
+        # D has changed by t't - s's. As products of t + s with t - s, that stays solvable when the
+        # domains are alike, where the two squares would cancel.
+        s, t = self.source.taken, target.taken
+        changes, start = np.vstack([t + s, (t - s) / 2]) @ axes, weight @ axes
+        swap = np.roll(np.eye(len(changes)), len(t), axis=0)
         shifts = np.abs(values).max() * np.logspace(-11, 1, 52)
         inverses = 1 / (values - 1j * shifts[:, None])
         through = inverses[:, None, :] * changes
-        mix = np.linalg.solve(np.diag(signs) + through @ changes.T, (through @ start)[..., None])
+        mix = np.linalg.solve(swap + through @ changes.T, (through @ start)[..., None])
         solves = inverses * start - (mix.mT @ through)[:, 0]
         basis = np.linalg.qr(np.vstack([start, solves.real, solves.imag]).T)[0]
         reduced = changes @ basis
-        ritz, vectors = np.linalg.eigh(basis.T * values @ basis + reduced.T * signs @ reduced)
+        ritz, vectors = np.linalg.eigh(basis.T * values @ basis + reduced.T @ swap @ reduced)
         return ritz, axes @ (basis @ vectors)
 
 

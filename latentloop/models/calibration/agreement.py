@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtr, stdtrit
 
 from latentloop.models.calibration.lines import (
     METHODS,
@@ -14,6 +14,7 @@ from latentloop.models.calibration.lines import (
     orthogonal,
     robust_scale,
 )
+from latentloop.models.inputs import check_share
 from latentloop.models.plain import Array
 
 MIN_PAIRS = 5
@@ -63,8 +64,7 @@ def check_agreement(
     """
     if not 0 < error_ratio < np.inf:
         raise ValueError(f"the error ratio must be positive, not {error_ratio}")
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
+    check_share("confidence", confidence)
     rows, x, y = _pairs(np.asarray(lab, dtype=float), np.asarray(analyser, dtype=float))
     methods = METHODS | {"orthogonal": partial(orthogonal, error_ratio=error_ratio)}
     lines = {name: fit(x, y) for name, fit in methods.items()}
@@ -96,7 +96,7 @@ def _outlying(x: Array, y: Array, robust: Line) -> Array:
     residuals = robust.residuals(x, y)
     # The median is 37% efficient, so it has that share of the degrees of freedom.
     freedom = max(0.37 * len(x), 2)
-    return np.abs(residuals) > stats.t.isf(0.025 / len(x), freedom) * robust_scale(residuals, y)
+    return np.abs(residuals) > -stdtrit(freedom, 0.025 / len(x)) * robust_scale(residuals, y)
 
 
 def _test_bias(
@@ -112,8 +112,8 @@ def _test_bias(
 
     def test(estimate: float, left_out: Array, ideal: float, rounding: float) -> Bias:
         error = max(float(np.sqrt(n - 1) * left_out.std()), rounding)
-        margin = float(stats.t.isf((1 - confidence) / 2, n - 2)) * error
-        p_value = float(2 * stats.t.sf(abs(estimate - ideal) / error, n - 2))
+        margin = float(stdtrit(n - 2, (1 + confidence) / 2)) * error
+        p_value = float(2 * stdtr(n - 2, -abs(estimate - ideal) / error))
         return Bias(
             estimate, estimate - margin, estimate + margin, p_value, p_value < 1 - confidence
         )

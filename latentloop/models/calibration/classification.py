@@ -11,7 +11,7 @@ from latentloop.models.calibration.pnn import fit_pnn
 from latentloop.models.classes.classifier import PLSClassifier
 from latentloop.models.classes.fitting import fit_class_model
 from latentloop.models.plain import Array
-from latentloop.models.sensors.fitness import Folds
+from latentloop.models.splits import Folds
 
 UNKNOWN = -1
 

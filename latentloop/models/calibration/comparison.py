@@ -11,9 +11,9 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.model import fit_pls
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.sensors.design import blocks
-from latentloop.models.sensors.fitness import Folds
 from latentloop.models.sensors.fitting import FOLDS, best_components, fill_with_means
 from latentloop.models.sensors.search import Progress, Search, counter, select_columns
+from latentloop.models.splits import Folds, first_near_best
 
 MOST_COMPONENTS = 20
 
@@ -87,7 +87,7 @@ def _tuned(path: Callable[[Array, Array, int], Array], Z: Array, V: Array) -> tu
         coefficients = path(inner, targets, len(full))
         errors = ((new @ coefficients * scale + mean - V[test]) ** 2).sum(axis=(1, 2))
         press += np.pad(errors, (0, len(full) - len(errors)), mode="edge")
-    best = int(np.argmax(press <= 1.01 * press.min()))
+    best = first_near_best(press)
     return full[best], best + 1
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from latentloop.models.plain import Array
 
@@ -54,7 +53,7 @@ def deming_slope(xx: Array, xy: Array, yy: Array, error_ratio: float) -> Array:
 def single_median(x: Array, y: Array) -> Line:
     """Theil's line: the median of the slopes between all pairs of points."""
     spread = _spread(x, MAX_PAIRED_POINTS)
-    slope = float(stats.theilslopes(y[spread], x[spread]).slope)
+    slope = float(np.median(_pair_slopes(x[spread], y[spread])))
     return Line(float(np.median(y - slope * x)), slope)
 
 
@@ -65,11 +64,9 @@ def least_median(x: Array, y: Array) -> Line:
     """
     spread = _spread(x, MAX_PAIRED_POINTS)
     x, y = x[spread], y[spread]
-    first, second = np.nonzero(x[:, None] < x)
-    if len(first) > LEAST_MEDIAN_SLOPES:
-        tried = np.random.default_rng(0).choice(len(first), LEAST_MEDIAN_SLOPES, replace=False)
-        first, second = first[tried], second[tried]
-    slopes = (y[second] - y[first]) / (x[second] - x[first])
+    slopes = _pair_slopes(x, y)
+    if len(slopes) > LEAST_MEDIAN_SLOPES:
+        slopes = np.random.default_rng(0).choice(slopes, LEAST_MEDIAN_SLOPES, replace=False)
     offsets = np.sort(y - slopes[:, None] * x, axis=1)
     # Any two points fit exactly, so the band must hold three.
     held = max(len(x) // 2 + 1, 3)
@@ -99,8 +96,8 @@ def robust_scale(residuals: Array, y: Array) -> float:
     middle = np.sort(np.abs(residuals))[(len(residuals) + 1) // 2]
     scale = 1.4826 * (1 + 5 / (len(residuals) - 2)) * middle
     # Readings rounded to a coarse step can agree exactly on most rows, yet one step is no outlier.
-    step = np.diff(np.unique(y)).min()
-    rounded = len(np.unique(y)) < len(y)
+    levels = np.unique(y)
+    step, rounded = np.diff(levels).min(), len(levels) < len(y)
     return float(max(scale, step / np.sqrt(6) if rounded else 0.0, 1e-9 * np.ptp(y)))
 
 
@@ -118,6 +115,11 @@ def _weighted(x: Array, y: Array, weights: Array) -> Line:
     centre = np.average(x, weights=weights)
     slope, level = np.polyfit(x - centre, y, 1, w=np.sqrt(weights))
     return Line(float(level - slope * centre), float(slope))
+
+
+def _pair_slopes(x: Array, y: Array) -> Array:
+    apart = x[:, None] < x
+    return (y - y[:, None])[apart] / (x - x[:, None])[apart]
 
 
 def _spread(x: Array, count: int) -> Array:

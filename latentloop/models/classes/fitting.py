@@ -13,11 +13,13 @@ from latentloop.models.classes.distributions import (
     fit_distribution,
     spread,
 )
-from latentloop.models.classes.folds import Folds, chance_of_ranking, class_folds, rate
+from latentloop.models.classes.folds import chance_of_ranking, class_folds, rate
 from latentloop.models.classes.model import SIGNIFICANCE, ClassModel, Validation
+from latentloop.models.inputs import check_share
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
 from latentloop.models.pls.validation import cross_validate
+from latentloop.models.splits import Folds, first_near_best
 
 FEWEST_PER_CLASS = 3
 MOST_COMPONENTS = 10
@@ -119,7 +121,7 @@ def choose_components(X: Array, Y: Array, folds: Folds, needed: int = 0) -> int:
     fewest_rows = min(len(train) for train, _ in folds)
     most = min(max(MOST_COMPONENTS, needed), X.shape[1], fewest_rows - 2)
     press = cross_validate(X, Y, max(most, 1), folds).press[1:]
-    return int(np.argmax(press <= 1.01 * press.min())) + 2 if len(press) else 1
+    return first_near_best(press) + 2 if len(press) else 1
 
 
 def _validated(model: ClassModel, X: Array, y: Array, folds: Folds, *aim: Any) -> ClassModel:
@@ -202,8 +204,8 @@ def _check_settings(
         raise ValueError("Give a sensitivity or a specificity, not both: each fixes the other.")
     shares = {"sensitivity": sensitivity, "specificity": specificity, "confidence": confidence}
     for name, share in shares.items():
-        if share is not None and not 0 < share < 1:
-            raise ValueError(f"{name} must lie between 0 and 1, such as 0.95, not {share}.")
+        if share is not None:
+            check_share(name, share)
     if distribution not in ("auto", *PARAMETER_COUNTS):
         raise ValueError(
             f"distribution must be auto, normal, triangular or beta, not {distribution!r}."

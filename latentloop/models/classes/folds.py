@@ -8,8 +8,7 @@ from scipy.special import ndtr
 
 from latentloop.models.classes.model import Rate
 from latentloop.models.plain import Array
-
-Folds = list[tuple[Array, Array]]
+from latentloop.models.splits import Folds, first_alike, first_copies
 
 
 def class_folds(X: Array, classes: Array, cv: Any = 10, groups: Any = None) -> Folds:
@@ -26,14 +25,13 @@ def class_folds(X: Array, classes: Array, cv: Any = 10, groups: Any = None) -> F
 
     if not isinstance(cv, int | np.integer):
         pairs = cv.split(X, classes, groups) if hasattr(cv, "split") else cv
-        folds = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
+        folds: Folds = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
     elif cv < 2:
         raise ValueError(f"cv must be at least 2 folds, not {cv}.")
     else:
-        group = _group_numbers(X, groups)
+        first_rows, group = np.unique(_first_of_group(X, groups), return_inverse=True)
         folds = _deal(group % cv)
         if not usable(folds):
-            first_rows = np.unique(group, return_index=True)[1]
             turn = classes[first_rows].argsort(kind="stable").argsort()
             folds = _deal(turn[group] % cv)
     if not folds or not usable(folds):
@@ -60,12 +58,10 @@ def chance_of_ranking(responses: Array, is_good: Array) -> float:
     return float(ndtr((pairs / 2 - wins) / math.sqrt(pairs * (len(responses) + 1) / 12)))
 
 
-def _group_numbers(X: Array, groups: Any) -> Array:
+def _first_of_group(X: Array, groups: Any) -> Array:
     if groups is not None and len(groups) != len(X):
         raise ValueError(f"groups has {len(groups)} entries, but there are {len(X)} rows.")
-    keys = (row.tobytes() for row in X) if groups is None else groups
-    seen: dict[Any, int] = {}
-    return np.array([seen.setdefault(key, len(seen)) for key in keys])
+    return first_copies(X) if groups is None else first_alike(groups)
 
 
 def _deal(fold: Array) -> Folds:

@@ -53,7 +53,7 @@ def pls_components(
     """
     table = Scaled.of(X)
     cross = table.pull(Y.T)
-    if steer is None and _gram_pays(*table.X.shape, n_components):
+    if steer is None and _gram_pays(table.X, n_components):
         gram = table.gram()
         parts = extract(cross, lambda r: r.dot(gram), n_components, GRAM_FLOOR * table.magnitude)
         if parts.found == n_components:
@@ -67,13 +67,13 @@ def largest_signs(vectors: Array) -> Array:
     return np.copysign(1.0, np.maximum.reduce(vectors) + np.minimum.reduce(vectors))
 
 
-def _gram_pays(rows: int, columns: int, n_components: int) -> bool:
+def _gram_pays(X: Array, n_components: int) -> bool:
     """Compare the two ways, by costs in values read by a matrix-vector product.
 
     X'X and the scores are each one pass at the speed of a matrix product, and their loop is slower
     to run. Without them each component takes two passes, which slow down outside the cache.
     """
-    size = rows * columns
+    (rows, columns), size = X.shape, X.size
     gram = size * (columns / 7 + 3 + 0.3 * n_components) + n_components * (columns**2 + 100_000)
     return rows > 2 * columns and gram < size * n_components * (2.2 if size < 4_000_000 else 5)
 
@@ -138,7 +138,7 @@ def _weights(cross: Array, W: Array, P: Array, steer: Steer | None) -> Iterator[
             w, stale = dominant(cross)[0], 0.0
         if a:
             w -= earlier.dot(w).dot(earlier)
-        if not (size := math.sqrt(w.dot(w))) > least:
+        if not least < (size := math.sqrt(w.dot(w))) < math.inf:
             return
         least, stale = max(STEEPEST_FALL * size, LEAST_COVARIANCE), stale or 1e-8 * size * size
         np.multiply(w, 1 / size, W[a])

@@ -1,19 +1,19 @@
 """What PCA and PLS share: scores, T², SPE, their limits and their contributions."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from latentloop.models.inputs import all_finite
+from latentloop.models.inputs import all_finite, check_share
 from latentloop.models.plain import Array
-from latentloop.models.pls.scaling import Scaled, column_products, column_squares
-
-# This many rows of a far taller table tell SPE's spread as well as all of them.
-SAMPLE = 10_000
+from latentloop.models.pls.scaling import (
+    BLOCK_SIZE,
+    column_squares,
+    row_blocks,
+)
 
 
 @dataclass
@@ -119,7 +119,7 @@ class LatentModel:
         """Hotelling's limit for a new row."""
         from scipy.special import fdtri
 
-        _check_confidence(confidence)
+        check_share("confidence", confidence)
         a, n = self.n_components, self.n_rows
         return float(a * (n * n - 1) / (n * (n - a)) * fdtri(a, n - a, confidence)) if a else 0.0
 
@@ -130,7 +130,7 @@ class LatentModel:
         """
         from scipy.special import chdtri
 
-        _check_confidence(confidence)
+        check_share("confidence", confidence)
         # With as many components as columns SPE is rounding error, which must not alarm.
         floor = 1e-16 * (self._total_variance or 1.0)
         if self.spe_mean <= floor or self.spe_variance == 0:
@@ -142,6 +142,10 @@ class LatentModel:
         return max(float(self.spe_mean + spread * quantile), floor)
 
     def _health(self, X: Array) -> tuple[Array, Array, Array]:
+        if X.size > BLOCK_SIZE and X.ndim == 2 and len(parts := row_blocks(*X.shape)) > 1:
+            found = zip(*(self._health(X[part]) for part in parts), strict=True)
+            scores, t2, spe = map(np.concatenate, found)
+            return scores, t2, spe
         _, scores, residuals = self._project(X)
         return scores, (scores * scores).dot(self._precisions), np.vecdot(residuals, residuals)
 
@@ -173,99 +177,27 @@ class LatentModel:
 
     def _nearest(self, scaled: Array, known: Array) -> Array:
         axes = self.loadings * np.sqrt(self.score_variances)
-        values = np.where(known, scaled, 0)
-        strengths, directions = np.linalg.eigh((known[:, None, :] * axes.T) @ axes)
         # A direction that the known columns show more weakly than noise stays at the centre.
         noise = self.residual_variances.mean() + 1e-12 * self._total_variance
-        along = ((values @ axes)[:, None, :] @ directions)[:, 0]
-        along /= np.where(strengths > noise, strengths, np.inf)
-        estimate = np.vecdot(directions, along[:, None, :]) @ axes.T
+        seen = (known[:, None, :] * axes.T) @ axes
+        inverses = _inverses_above(seen, noise)
+        estimate = np.vecdot(inverses, (np.where(known, scaled, 0) @ axes)[:, None, :]) @ axes.T
         estimate[known.sum(axis=1) < min(self.n_components + 1, len(axes) / 2)] = np.nan
         return np.where(known, scaled, estimate)
 
 
+def _inverses_above(matrices: Array, floor: float) -> Array:
+    """The inverses of a stack of Gram matrices, leaving out eigenvalues up to `floor`."""
+    inverses, weak = np.empty_like(matrices), np.ones(len(matrices), dtype=bool)
+    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+        # Most have no such eigenvalue, as the plain inverse shows in a fifth of the time.
+        inverses = np.linalg.inv(matrices)
+        square = inverses @ inverses * floor**2
+        weak = ~(np.vecdot(square, square).sum(axis=1) < 1)
+    if weak.any():
+        values, vectors = np.linalg.eigh(matrices[weak])
+        inverses[weak] = vectors / np.where(values > floor, values, np.inf)[:, None] @ vectors.mT
+    return inverses
+
+
 Model = TypeVar("Model", bound=LatentModel)
-
-
-def plane_statistics(
-    Z: Array | Scaled,
-    rotations: Array,
-    loadings: Array,
-    score_squares: Array,
-    scores: Array | None = None,
-    oblique: slice = slice(None),
-) -> dict[str, Any]:
-    """The fields of a `LatentModel` that describe how the scaled rows `Z` lie about the plane.
-
-    The scores, one row for each component if they are at hand, must be orthogonal. `oblique` picks
-    the loadings to which the residuals are not.
-    """
-    table = Scaled.of(Z)
-    rows, components = len(table.X), len(score_squares)
-    if rows > 2 * SAMPLE:
-        some = np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
-        table, scores = replace(table, X=table.X.take(some, axis=0)), None
-    scores = table.scores(rotations.T) if scores is None else scores
-    score_variances = score_squares / (rows - 1)
-    residual_variances = np.maximum(table.variances - (loadings * loadings).dot(score_variances), 0)
-    if (left := np.add.reduce(residual_variances)) > 1e-8 * table.magnitude / rows:
-        fitted = loadings.T.dot(loadings).dot(scores)
-        slanted = fitted[oblique]
-        np.subtract(table.scores(2 * loadings.T[oblique]), slanted, slanted)
-        spe = table.row_squares() - column_products(fitted, scores)
-    else:  # Those differences would have too few digits left.
-        residuals = table.values() - scores.T @ loadings.T
-        spe = np.vecdot(residuals, residuals)
-        residual_variances = column_squares(residuals) / (len(spe) - 1)
-        left = residual_variances.sum()
-    # The plane was drawn through these rows, so new ones lie farther from it.
-    widening = (rows + components + 1) / max(rows - components - 1, 1)
-    spe -= np.add.reduce(spe) / len(spe)
-    variance = float(spe.dot(spe)) / (len(spe) - 1)
-    spe *= variance**-0.5 if variance else 1.0
-    return {
-        "score_variances": score_variances,
-        "residual_variances": residual_variances,
-        "spe_mean": widening * float(left) * (rows - 1) / rows,
-        "spe_variance": widening**2 * variance,
-        "spe_skewness": float((spe * spe).dot(spe)) / len(spe),
-        "n_rows": rows,
-    }
-
-
-def fit_through_gaps(X: Array, fit: Callable[[Array], Model]) -> Model:
-    """Fit, and where `X` has gaps refill them from the model and fit again until they settle."""
-    try:
-        return fit(X)  # Gaps stop this at its first step, so complete data need no search for them.
-    except ValueError:
-        if not (gaps := np.isnan(X)).any() or np.isinf(X).any():
-            raise
-    if gaps.all(axis=0).any():
-        raise ValueError(f"Column {gaps.all(axis=0).argmax()} has no values, only gaps.")
-    filled = np.where(gaps, np.nanmean(X, axis=0), X)
-    tolerance = 1e-4 * np.nanstd(X, axis=0) + 1e-12 * np.abs(filled[0])
-    for _ in range(50):
-        model = fit(filled)
-        step = np.nan_to_num(model.impute(X) - filled)
-        if (np.abs(step) <= tolerance).all():
-            break
-        filled += step
-    return model
-
-
-def check_components(
-    n_components: int, rows: int, columns: int, name: str = "n_components"
-) -> None:
-    if rows < 2:
-        raise ValueError(f"A model needs at least 2 rows, but there is {rows} sample.")
-    most = min(rows - 1, columns)
-    if not isinstance(n_components, (int, Integral)) or not 1 <= n_components <= most:
-        raise ValueError(
-            f"{name} must be a whole number from 1 to {most} for {rows} rows of "
-            f"{columns} feature(s), not {n_components!r}."
-        )
-
-
-def _check_confidence(confidence: float) -> None:
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}.")

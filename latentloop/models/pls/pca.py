@@ -3,15 +3,12 @@
 import numpy as np
 
 from latentloop.models.plain import Array
+from latentloop.models.pls.fitting import check_components, fit_through_gaps, plane_statistics
 from latentloop.models.pls.kernel import RANK_FLOOR, largest_signs
-from latentloop.models.pls.latent import (
-    LatentModel,
-    check_components,
-    fit_through_gaps,
-    plane_statistics,
-)
+from latentloop.models.pls.latent import LatentModel
 from latentloop.models.pls.products import GRAM_FLOOR
 from latentloop.models.pls.scaling import standardise
+from latentloop.models.threads import one_thread
 
 
 def fit_pca(X: Array, n_components: int, scale: bool = True) -> LatentModel:
@@ -35,11 +32,24 @@ def principal_axes(Z: Array, count: int, removed: float = 0) -> Array:
     `removed` is the sum of squares that centring took out, whose rounding is no component.
     """
     tall = len(Z) >= Z.shape[1]
-    squares, vectors = np.linalg.eigh(Z.T @ Z if tall else Z @ Z.T)
-    total, squares, vectors = squares.sum(), squares[::-1][:count], vectors[:, ::-1][:, :count]
+    products = Z.T @ Z if tall else Z @ Z.T
+    total, (squares, vectors) = products.trace(), _leading(products, count)
     if squares[-1] > GRAM_FLOOR * total:
         axes = vectors if tall else Z.T @ vectors / np.sqrt(squares)
     else:
         _, singular, rows = np.linalg.svd(Z, full_matrices=False)
         axes = rows[singular**2 > RANK_FLOOR * (total + removed)][:count].T
     return axes * largest_signs(axes)
+
+
+def _leading(products: Array, count: int) -> tuple[Array, Array]:
+    """The largest eigenvalues and their vectors, largest first."""
+    size = len(products)
+    if size > max(100, 5 * count):
+        from scipy.linalg import eigh
+
+        with one_thread():
+            values, vectors = eigh(products, subset_by_index=[size - count, size - 1])
+    else:
+        values, vectors = np.linalg.eigh(products)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]

@@ -13,6 +13,13 @@ ROUNDING = 1e-14
 MOST_OFFSET = 100
 # Tables with fewer values than this are copied, which is quicker than working around a copy.
 FEWEST_UNCOPIED = 200_000
+BLOCK_SIZE = 50_000
+
+
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """Runs of rows that are small enough to be worked on in the processor's cache."""
+    step = max(8, BLOCK_SIZE // columns)
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
 
 
 def column_products(X: Array, Y: Array) -> Array:
@@ -33,9 +40,8 @@ def standardise(X: Array, scale: bool = True) -> tuple[Array, Array, Array]:
 
 def standardised(X: Array, scale: bool) -> tuple["Scaled", Array, Array]:
     """As `standardise`, but a large table is not copied where that costs few digits."""
-    if X.size >= FEWEST_UNCOPIED and X.flags.forc and (found := _uncopied(X, scale)):
-        return found
-    return _copied(X, scale)
+    large = X.size >= FEWEST_UNCOPIED and X.flags.forc and X.dtype == float
+    return (_uncopied(X, scale) if large else None) or _copied(X, scale)
 
 
 def _means(X: Array) -> Array:
@@ -71,19 +77,19 @@ def _copied(X: Array, scale: bool) -> tuple["Scaled", Array, Array]:
     if not math.isfinite(total := spread.dot(spread)):
         column = int(spread.argmax())
         raise ValueError(f"Column {column} holds {np.abs(X[:, column]).max():g}, too large to fit.")
-    offsets, varies, count = mean / spread, np.True_, columns
+    offsets, count = mean / spread, columns
     # The mean of many rows is itself rounded, which alone would pass for a spread.
     if not (removed := offsets.dot(offsets)) < (ROUNDING * rows) ** -2:
         doubtful = np.flatnonzero(spread <= ROUNDING * rows * np.abs(mean))
         span = np.ptp(X[:, doubtful], axis=0)
         constant = doubtful[span <= ROUNDING * np.abs(mean[doubtful])]
         mean[constant], centred[:, constant], variances[constant] = X[0, constant], 0, 0
-        varies = variances > 0
-        spread[~varies], count, total = 1, int(varies.sum()), variances.sum()
-        removed = offsets[varies].dot(offsets[varies])
+        spread[variances == 0], offsets[variances == 0] = 1, 0
+        count, total = int(np.count_nonzero(variances)), variances.sum()
+        removed = offsets.dot(offsets)
     if not scale:
-        table = Scaled(centred, variances, total * freedom, rows * mean.dot(mean * varies))
-        return table, mean, np.ones(columns)
+        removed = rows * (offsets * offsets).dot(variances)
+        return Scaled(centred, variances, total * freedom, removed), mean, np.ones(columns)
     centred *= np.reciprocal(spread)
     return Scaled(centred, np.sign(variances), count * freedom, rows * removed), mean, spread
 
@@ -105,7 +111,8 @@ class Scaled:
     def of(cls, Z: "Array | Scaled") -> "Scaled":
         if isinstance(Z, Scaled):
             return Z
-        squares = column_squares(Z := Z if Z.flags.forc else Z.copy())
+        Z = np.asarray(Z, dtype=float, order="A" if Z.flags.forc else "C")
+        squares = column_squares(Z)
         return cls(Z, squares / max(len(Z) - 1, 1), squares.sum(), 0)
 
     def scores(self, rotations: Array) -> Array:
@@ -152,17 +159,12 @@ class ScaledOnUse(Scaled):
         squares = self.mean.dot(pulled) - X.dot(2 * pulled)
         # Blocks that lie together in memory are squared without leaving the cache.
         if X.flags.c_contiguous:
-            for part in _blocks(*X.shape):
+            for part in row_blocks(*X.shape):
                 squares[part] += np.square(X[part]).dot(weights)
         else:
-            for part in _blocks(*X.T.shape):
+            for part in row_blocks(*X.T.shape):
                 squares += np.square(X[:, part]).dot(weights[part])
         return squares
 
     def values(self) -> Array:
         return (self.X - self.mean) * self.factors
-
-
-def _blocks(count: int, length: int) -> list[slice]:
-    step = max(8, 50_000 // length)
-    return [slice(start, start + step) for start in range(0, count, step)]

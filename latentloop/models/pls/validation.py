@@ -9,8 +9,8 @@ import numpy as np
 
 from latentloop.models.inputs import as_matrix, target_input
 from latentloop.models.plain import Array
+from latentloop.models.pls.fitting import check_components
 from latentloop.models.pls.folds import predict_folds
-from latentloop.models.pls.latent import check_components
 from latentloop.models.pls.model import fit_pls
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from latentloop.models.inputs import check_count
 from latentloop.models.plain import Array
-from latentloop.models.sensors.fitness import Folds
-from latentloop.models.sensors.search import check_count
+from latentloop.models.splits import Folds, first_copies
 
 
 def every_delay(tags: int, max_delay: int) -> tuple[Array, Array]:
@@ -41,9 +41,7 @@ def standard_normal_variate(X: Array) -> Array:
 
 def shuffled(X: Array, rng: np.random.Generator) -> Array:
     """A random order of the rows in which copies stay neighbours, and so share a block."""
-    first: dict[bytes, int] = {}
-    original = [first.setdefault(row.tobytes(), number) for number, row in enumerate(X)]
-    return np.argsort(rng.permutation(len(X))[original], kind="stable")
+    return np.argsort(rng.permutation(len(X))[first_copies(X)], kind="stable")
 
 
 def blocks(times: Array, count: int, gap: int = 0) -> Folds:

@@ -8,14 +8,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from latentloop.models.inputs import fit_input, new_input, target_input
+from latentloop.models.inputs import check_count, fit_input, new_input, target_input
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
 from latentloop.models.sensors.search import (
     Progress,
     Search,
     Selection,
-    check_count,
     counter,
     select_columns,
 )

@@ -4,15 +4,15 @@ PLS on some of the columns is PLS on all of them with the others' weights held a
 fold is scaled once and every individual is one row of the same few matrix products.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from latentloop.models.plain import Array
 from latentloop.models.pls.products import extract
 from latentloop.models.pls.scaling import standardise
+from latentloop.models.splits import Folds
 
-Folds = Sequence[tuple[Array, Array]]
 # For rows of rotations: the training scores' sums of squares, the test scores, and Zᵀ(scores).
 Projection = Callable[[Array], tuple[Array, Array, Callable[[], Array]]]
 

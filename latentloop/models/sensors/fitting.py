@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from latentloop.models.inputs import as_matrix, column_names, target_input
+from latentloop.models.inputs import as_matrix, check_count, check_share, column_names, target_input
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import Diagnosis, PLSModel, fit_pls
 from latentloop.models.sensors.design import (
@@ -17,16 +17,16 @@ from latentloop.models.sensors.design import (
     shuffled,
     standard_normal_variate,
 )
-from latentloop.models.sensors.fitness import Fitness, Folds
+from latentloop.models.sensors.fitness import Fitness
 from latentloop.models.sensors.model import MAX_DELAY, SensorModel, leverage
 from latentloop.models.sensors.search import (
     MAX_COMPONENTS,
     Progress,
     Search,
-    check_count,
     counter,
     select_columns,
 )
+from latentloop.models.splits import Folds, first_near_best
 
 FOLDS = 5
 MIN_LAB_ROWS = 10
@@ -146,7 +146,7 @@ def best_components(X: Array, Y: Array, folds: Folds) -> int:
     """The fewest components whose cross-validated error is within 1% of the least."""
     room = min(2 * MAX_COMPONENTS, min(len(train) for train, _ in folds) - 1, X.shape[1])
     [error] = 1 - Fitness(X, Y, folds, room)(np.ones((1, X.shape[1]), dtype=bool))
-    return int(np.argmax(error <= 1.01 * error.min() + 1e-12)) + 1
+    return first_near_best(error + 1e-10) + 1  # Exact fits differ only by rounding.
 
 
 def fill_with_means(X: Array) -> Array:
@@ -219,8 +219,7 @@ def _check_settings(
     check_count("max_delay", max_delay, 0, MAX_DELAY)
     check_count("span", span, 1, MAX_DELAY)
     check_count("seed", seed, 0, 2**63)
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, not {confidence}")
+    check_share("confidence", confidence)
     if shuffle and (max_delay or span > 1):
         raise ValueError("rows with delays or a span are a time series, and cannot be shuffled")
     if search and search.select == "regions" and max_delay:

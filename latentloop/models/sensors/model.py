@@ -7,6 +7,7 @@ import numpy as np
 
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel
+from latentloop.models.pls.scaling import row_blocks
 from latentloop.models.sensors.design import delayed, standard_normal_variate
 
 MAX_DELAY = 10_000
@@ -89,7 +90,11 @@ class SensorModel:
         if X.ndim != 2 or X.shape[1] != len(self.tags):
             raise ValueError(f"the sensor needs rows of {len(self.tags)} tags, not {X.shape}")
         X = self.prepare(X)
-        return self.estimate(delayed(X, np.arange(len(X)), self.term_tags, self.term_delays))
+        # In blocks, because the terms of all rows at once can be thousands of times the table.
+        rows, layout = np.arange(len(X)), (self.term_tags, self.term_delays)
+        parts = row_blocks(len(X), len(self.term_tags))
+        found = [vars(self.estimate(delayed(X, rows[part], *layout))).values() for part in parts]
+        return Estimate(*map(np.concatenate, zip(*found, strict=True)))
 
     def estimate(self, terms: Array) -> Estimate:
         """Estimate from one row of terms, or a table of them."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
+from latentloop.models.inputs import check_count
 from latentloop.models.plain import Array
 from latentloop.models.pls.scaling import standardise
-from latentloop.models.sensors.fitness import Fitness, Folds
+from latentloop.models.sensors.fitness import Fitness
 from latentloop.models.sensors.genomes import Genome, Regions, Variables
+from latentloop.models.splits import Folds
 
 SELECTIONS = ("variables", "regions", "delays")
 MAX_COMPONENTS = 10
@@ -55,11 +56,6 @@ class Selection:
     frequency: Array
     n_components: int
     fitness: float
-
-
-def check_count(name: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
 def select_columns(

@@ -64,9 +64,8 @@ class SensorStream:
             raise ValueError(f"sample {sample} does not come after sample {self.sample}")
         if sample > self.sample + 1:
             for ring in self.history, self.estimates:
-                ring[np.arange(max(self.sample + 1, sample - len(ring)), sample) % len(ring)] = (
-                    np.nan
-                )
+                skipped = np.arange(max(self.sample + 1, sample - len(ring)), sample)
+                ring[skipped % len(ring)] = np.nan
         self.sample, depth, model = sample, len(self.history), self.model
         self.history[sample % depth] = model.prepare(row)
         terms = self.history[(sample - model.term_delays) % depth, model.term_tags]
