@@ -1,6 +1,7 @@
 """The `latentloop` command. Data goes to standard output, progress and logs to standard error."""
 
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -95,6 +96,8 @@ app = _group(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input (`ValueError`) or a file or broker fault (`OSError`) is one line."""
+    # BLAS reads this as numpy loads. The products are small, and its threads only slow them down.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would write to a file or a pipe in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8")

@@ -28,10 +28,21 @@ def test_a_report_never_replaces_the_model(cli, command):
     assert finished.status == 2 and "cannot both be written" in finished.err
 
 
-def test_output_is_utf8_whatever_the_code_page():
-    program = (
-        "import latentloop.cli as c; c.app.command('say')(lambda: print(chr(0x394))); c.main()"
-    )
-    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    said = subprocess.check_output([sys.executable, "-c", program, "say"], env=environment)
-    assert said.decode().strip() == "Δ"
+PROBE = """
+from latentloop.cli import app, main
+
+@app.command()
+def probe():
+    import numpy, threadpoolctl
+    threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+    print(chr(0x394), max(threads, default=1))
+
+main(["probe"])
+"""
+
+
+def test_a_command_writes_utf8_whatever_the_code_page_and_keeps_blas_to_one_thread():
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
+    environment["PYTHONIOENCODING"] = "cp1252"
+    said = subprocess.check_output([sys.executable, "-c", PROBE], env=environment)
+    assert said.decode().split() == ["Δ", "1"]
