@@ -39,6 +39,18 @@ def test_rows_one_by_one_across_a_restart_match_the_table(model, seed, gaps, cut
         np.testing.assert_allclose(got, getattr(whole, name), rtol=1e-6, atol=1e-9)
 
 
+def test_a_wide_models_rows_match_its_table_and_are_plain_numbers():
+    table = normal_rows(np.random.default_rng(1), 540, 70, 0.9)
+    wide, rows = fit_fault_model(table[:500], lags=1), table[500:]
+    rows[20, 3:9] = np.nan
+    stream = FaultStream(wide)
+    found = [[one.t2, one.spe, one.index] for one in map(stream.update, rows)]
+    whole = FaultStream(wide).extend(rows)
+    assert wide.shortcut is None
+    assert {type(value) for row in found for value in row} == {float}
+    np.testing.assert_allclose(found, np.column_stack((whole.t2, whole.spe, whole.index)))
+
+
 def test_spe_across_a_gap_is_the_exact_gaussian_one():
     one = np.ones((1, 1))
     known = FaultModel(
@@ -91,6 +103,15 @@ def test_a_noise_free_plant_may_settle():
     Y = lfilter([0, 0.3], [1, -0.7], U, axis=0)
     stream = FaultStream(fit_fault_model(Y[:500], inputs=U[:500]))
     assert not stream.extend(Y[500:], U[500:]).alarm[50:].any()
+
+
+def test_a_noise_free_plants_gaps_are_filled_exactly():
+    U = prbs(np.random.default_rng(1), 600)
+    Y = lfilter([0, 0.3], [1, -0.7], U, axis=0)
+    stream = FaultStream(fit_fault_model(Y[:500], inputs=U[:500]))
+    Y[520::3, 0] = np.nan
+    spe = stream.extend(Y[500:], U[500:]).spe
+    np.testing.assert_allclose(spe[20:], np.isnan(Y[520:, 0]), atol=0.01)
 
 
 def test_a_freeze_shows_even_behind_another_models_prediction():

@@ -30,6 +30,13 @@ def blocks(start: int, stop: int, count: int = 10) -> list[slice]:
     return list(map(slice, edges, edges[1:]))
 
 
+def windows(flat: Array, width: int, lags: int) -> Array:
+    """From rows laid end to end, each with the `lags` rows before it."""
+    if not lags:
+        return flat.reshape(-1, width)
+    return sliding_window_view(flat, (lags + 1) * width)[::width].copy()
+
+
 def choose_structure(rows: Array, count: int, lags: int | None) -> Structure:
     """The lags and penalty that best predict the last `count` columns in blocks held out."""
     rows = rows[-_MOST_TUNING_ROWS:]
@@ -123,6 +130,4 @@ def _parts(fold: slice) -> list[slice]:
 
 
 def _windows(rows: Array, lags: int, at: slice) -> Array:
-    width = rows.shape[1]
-    flat = rows[at.start - lags : at.stop].ravel()
-    return sliding_window_view(flat, (lags + 1) * width)[::width].copy()
+    return windows(rows[at.start - lags : at.stop].ravel(), rows.shape[1], lags)

@@ -80,6 +80,11 @@ class FaultModel:
         return np.linalg.inv(np.linalg.cholesky(self.smooth_covariance)).T
 
     @cached_property
+    def white_filter(self) -> Array:
+        """A row for each value of a window: its effect on the whitened error."""
+        return self.filter.T @ self.error_whitener
+
+    @cached_property
     def shortcut(self) -> Shortcut | None:
         return shortcut(self)
 

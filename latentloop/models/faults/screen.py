@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import le
 from typing import Literal, Self
 
 import numpy as np
@@ -75,8 +76,8 @@ class SensorScreen:
         change = np.abs(reading - self.last)
         jump = 0 * change if expected is None else (reading - expected - model.mean) / model.scale
         jump -= self.level
-        small = np.abs(jump) <= self._jump_limits
-        ordinary = all(small.tolist()) and all(size > 0 for size in change.tolist())
+        small = all(map(le, map(abs, jump.tolist()), self._jump_limits))  # a gap is not small
+        ordinary = small and 0 not in change.tolist()
         if self.irregular or not ordinary:
             self._find_stops(reading, change)
             jump = self._find_spikes(jump, checkable)
@@ -99,8 +100,8 @@ class SensorScreen:
         self.upset_at = self.row - _SPREAD // 2
 
     @cached_property
-    def _jump_limits(self) -> Array:
-        return np.where(self.model.jump_limits > 0, self.model.jump_limits, _WILDEST)
+    def _jump_limits(self) -> list[float]:
+        return np.where(self.model.jump_limits > 0, self.model.jump_limits, _WILDEST).tolist()
 
     def _inferred(self, split: Split) -> Array:
         return self.centre + split.inferred.dot(self.level - self.centre)
@@ -162,7 +163,7 @@ class SensorScreen:
         return np.where(skipped, 0, jump.clip(-_WILDEST, _WILDEST))
 
     def _find_shifts(self, expected: Array | float, checkable: bool) -> None:
-        split = self.model.split(tuple(sorted(self.doubts)))
+        split = self.model.split(tuple(sorted(self.doubts)) if self.doubts else ())
         if self.upset_at is not None:
             self._follow_upset(split, self.row - self.upset_at)
         offset = self.level - self.centre

@@ -1,14 +1,16 @@
 """Score rows against a `FaultModel`, one at a time or a table at once, with the same result."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import hypot
+from math import hypot, isnan
 from operator import eq
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from latentloop.models.faults.autoregression import windows
+from latentloop.models.faults.gaps import fill_window
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.plain import Array
 
@@ -16,8 +18,11 @@ from latentloop.models.plain import Array
 _WILDEST = 1e6
 # An error enters the average at no more than this many SPE limits, so that a spike soon clears.
 _HEAVIEST = 4.0
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 100_000
 _ONE = np.ones(1)
+
+# What blame is worked out from: the error, its average, the stale rows and the autoscaled values.
+Evidence = tuple[Array, Array, Array, Array]
 
 
 @dataclass
@@ -31,7 +36,7 @@ class Reading:
     index: float
     alarm: bool
     _model: FaultModel = field(repr=False, compare=False)
-    _evidence: tuple[Array, Array, Array, Array] = field(repr=False, compare=False)
+    _evidence: Evidence = field(repr=False, compare=False)
 
     @cached_property
     def contributions(self) -> Array:
@@ -59,7 +64,7 @@ class Readings:
     spe_limit: float
     index: Array
     _model: FaultModel = field(repr=False)
-    _evidence: Array = field(repr=False)
+    _evidence: Evidence = field(repr=False)
 
     @cached_property
     def contributions(self) -> Array:
@@ -79,13 +84,17 @@ class Readings:
 
     def blamed_in(self, rows: Array) -> Array:
         """`blamed[rows]`, without the work for the other rows."""
-        return self._model.contributions(*self._evidence[:, rows]).argmax(axis=1)
+        return self._contributions_in(rows).argmax(axis=1)
 
     def blame(self, rows: slice = slice(None)) -> Array:
         """Each variable's share of the blame for the alarms in `rows`, or for all if none."""
-        alarm, contributions = self.alarm[rows], self.contributions[rows]
-        total = contributions[alarm | ~alarm.any()].sum(axis=0)
+        alarm = self.alarm[rows]
+        counted = np.arange(len(self.index))[rows][alarm | ~alarm.any()]
+        total = self._contributions_in(counted).sum(axis=0)
         return total / max(total.sum(), 1e-300)
+
+    def _contributions_in(self, rows: Array) -> Array:
+        return self._model.contributions(*(part[rows] for part in self._evidence))
 
 
 def _unset() -> Array:
@@ -136,21 +145,25 @@ class FaultStream:
         X = np.asarray(X, dtype=float)
         rows = self._scaled(self._centred(X, inputs, expected, 2))
         t2, spe, index = np.empty((3, len(X)))
-        evidence = np.empty((4, *X.shape))
-        gaps = np.append(np.flatnonzero(np.isnan(rows).any(axis=1)), len(X))
+        errors, smooth = np.empty((2, *X.shape))
+        stale_rows = np.zeros(X.shape)
+        gaps = [*np.flatnonzero(np.isnan(rows).any(axis=1)).tolist(), len(X)]
         longest = _BLOCK_CELLS // model.filter.shape[1]
         start = 0
         while start < len(X):
-            stop = min(gaps[gaps.searchsorted(start)], start + longest)
-            if self.uncertainty.size or stop - start < 8:
+            stop = min(gaps[bisect_left(gaps, start)], start + longest)
+            if self.uncertainty.size or stop - start < 4:
                 one = self._step(X[start].copy(), rows[start])
                 t2[start], spe[start], index[start] = one.t2, one.spe, one.index
-                evidence[:, start] = one._evidence
+                errors[start], smooth[start], stale_rows[start], _ = one._evidence
                 start += 1
             else:
                 at = slice(start, stop)
-                t2[at], spe[at], index[at], evidence[:, at] = self._block(X[at], rows[at])
+                t2[at], spe[at], errors[at], smooth[at] = self._block(rows[at])
+                index[at] = self._other_checks(X[at], rows[at], stale_rows[at])
                 start = stop
+        index = np.maximum(index, np.maximum(t2 / model.t2_limit, spe / model.spe_limit))
+        evidence = errors, smooth, stale_rows, rows[:, model.n_inputs :]
         return Readings(t2, spe, model.t2_limit, model.spe_limit, index, model, evidence)
 
     def _centred(
@@ -169,7 +182,8 @@ class FaultStream:
         return x - model.mean
 
     def _scaled(self, centred: Array) -> Array:
-        return np.minimum(np.maximum(centred / self.model.scale, -_WILDEST), _WILDEST)
+        centred /= self.model.scale
+        return _tamed(centred)
 
     def _ordinary_step(self, x: Array, centred: Array) -> Reading | None:
         """`_step` by the shortcut, if the row is whole, repeats no value and is not far out."""
@@ -200,82 +214,58 @@ class FaultStream:
         return Reading(t2, spe, t2_limit, spe_limit, index, index > 1, model, evidence)
 
     def _step(self, x: Array, row: Array) -> Reading:
-        model = self.model
+        model, spe, values = self.model, None, row[self.model.n_inputs :]
         window = np.concatenate((self.past, row))
-        error = model.filter.dot(window) - model.offset
-        white = error.dot(model.error_whitener)
-        spe = float(white.dot(white))
-        values = row[model.n_inputs :]
         repeated = (x == self.last) & model.noisy
-        if self.uncertainty.size or spe != spe:
-            window, error, spe = self._estimate(window)
-            repeated |= np.isnan(x)
-            x = np.where(np.isnan(x), self.last, x)
-            values = np.where(np.isnan(values), 0, values)
-        self.past, self.last = window[len(row) :], x
-        self.stale_rows = (self.stale_rows + 1) * repeated
+        if self.uncertainty.size or isnan(row.dot(row)):
+            window, self.uncertainty, spe = fill_window(model, window, self.uncertainty)
+            repeated |= (missing := np.isnan(x))
+            x, values = np.where(missing, self.last, x), np.where(np.isnan(values), 0, values)
+        error = model.filter.dot(window) - model.offset
+        spe = _distance(error, model.error_whitener) if spe is None else spe
+        self.past, self.last = _tamed(window[len(row) :]), x
+        self.stale_rows = np.where(repeated, self.stale_rows + 1, 0.0)
         weight = model.smoothing / max(spe / (_HEAVIEST * model.spe_limit), 1) ** 0.5
         self.smooth = (1 - model.smoothing) * self.smooth + weight * error
-        white = self.smooth.dot(model.smooth_whitener)
-        t2 = float(white.dot(white))
+        t2 = _distance(self.smooth, model.smooth_whitener)
         others = np.maximum(model.staleness(self.stale_rows), model.reach(values))
         index = max(t2 / model.t2_limit, spe / model.spe_limit, *others.tolist())
         evidence = (error, self.smooth, self.stale_rows, values)
         return Reading(t2, spe, model.t2_limit, model.spe_limit, index, index > 1, model, evidence)
 
-    def _estimate(self, window: Array) -> tuple[Array, Array, float]:
-        """One Kalman step over the values of the window that were never seen.
-
-        Returns the filled window, the error that carries the same evidence as the values seen,
-        and the SPE, in which each missing value counts for its expectation of 1.
-        """
-        model = self.model
-        size, width, count = len(self.past), len(model.mean), model.n_variables
-        missing = np.isnan(window)
-        window = np.where(missing, 0, window)
-        seen = np.flatnonzero(~missing[-count:])
-        known = len(window) - count
-        covariance = np.zeros((len(window), len(window)))
-        if self.uncertainty.size:
-            covariance[:size, :size] = self.uncertainty
-        lost_inputs = np.flatnonzero(missing[:known])
-        covariance[lost_inputs, lost_inputs] = 1
-        weights = -model.filter[:, :known]
-        cross = weights @ covariance[:known, :known]
-        covariance[known:, :known], covariance[:known, known:] = cross, cross.T
-        covariance[known:, known:] = cross @ weights.T + model.error_covariance
-        prediction = weights @ window[:known] + model.offset
-        surprise = (window[known:] - prediction)[seen]
-        window[known:] = prediction
-
-        link = covariance[known + seen]
-        solved = np.linalg.solve(link[:, known + seen], np.column_stack((surprise, link)))
-        window += solved[:, 0] @ link
-        doubt = covariance[width:, width:] - link[:, width:].T @ solved[:, 1 + width :]
-        self.uncertainty = (doubt + doubt.T) / 2 if doubt.trace() > 1e-12 else _unset()
-        spe = float(surprise @ solved[:, 0]) + count - len(seen)
-        error = solved[:, 0] @ model.error_covariance[seen]
-        return window.clip(-_WILDEST, _WILDEST), error, spe
-
-    def _block(self, X: Array, rows: Array) -> tuple[Array, Array, Array, tuple[Array, ...]]:
-        """`_step` for a run of complete rows."""
+    def _block(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """T², SPE, the errors and their average, as `_step` gives them for complete rows."""
         model = self.model
         flat = np.concatenate((self.past, rows.ravel()))
-        windows = sliding_window_view(flat, model.filter.shape[1])[:: rows.shape[1]]
-        errors = np.ascontiguousarray(windows) @ model.filter.T - model.offset
-        spe = np.square(errors @ model.error_whitener).sum(axis=1)
+        errors = windows(flat, rows.shape[1], model.lags) @ model.filter.T - model.offset
+        white = errors @ model.error_whitener
+        spe = np.vecdot(white, white)
         damping = np.sqrt(np.maximum(spe / (_HEAVIEST * model.spe_limit), 1))
         smooth = moving_average(errors / damping[:, None], model.smoothing, self.smooth)
-        t2 = np.square(smooth @ model.smooth_whitener).sum(axis=1)
-        repeated = (np.vstack((self.last, X[:-1])) == X) & model.noisy
-        stale_rows = count_runs(repeated, self.stale_rows)
-        values = rows[:, model.n_inputs :]
-        stale, reach = model.staleness(stale_rows), model.reach(values)
-        index = np.maximum(t2 / model.t2_limit, spe / model.spe_limit)
-        index = np.maximum(index, np.maximum(stale, reach).max(axis=1))
+        white = smooth @ model.smooth_whitener
         self.past, self.smooth = flat[rows.size :].copy(), smooth[-1].copy()
+        return np.vecdot(white, white), spe, errors, smooth
+
+    def _other_checks(self, X: Array, rows: Array, stale_rows: Array) -> Array:
+        """The worse of range and staleness for complete rows. It fills the zeros `stale_rows`."""
+        model = self.model
+        checks = model.reach(rows[:, model.n_inputs :])
+        repeated = np.vstack((self.last == X[0], X[:-1] == X[1:])) & model.noisy
+        if repeated.any():
+            stale_rows[:] = count_runs(repeated, self.stale_rows)
+            checks = np.maximum(checks, model.staleness(stale_rows))
         self.last, self.stale_rows = X[-1].copy(), stale_rows[-1].copy()
-        return t2, spe, index, (errors, smooth, stale_rows, values)
+        return checks.max(axis=1)
+
+
+def _tamed(values: Array) -> Array:
+    """Cut in place."""
+    return np.minimum(np.maximum(values, -_WILDEST, out=values), _WILDEST, out=values)
+
+
+def _distance(error: Array, whitener: Array) -> float:
+    white = error.dot(whitener)
+    return float(white.dot(white))
 
 
 def moving_average(values: Array, weight: float, before: Array | float = 0.0) -> Array:
