@@ -93,7 +93,7 @@ class SavedModels:
             state.dynamics.run = ModelRun.at_rest(self.dynamics)
             state.dynamics.revision += 1
         if self.faults and not state.dynamics.run:
-            state.health.stream = FaultStream(self.faults)
+            state.health.stream, state.health.saved = FaultStream(self.faults), True
 
 
 def _same(what: str, found: list[str], wanted: list[str]) -> None:

@@ -51,18 +51,21 @@ class HealthWatch:
     # In rows of the history: where normal operation began, and when to learn it.
     normal_from: int = 0
     due: int | None = 0
+    saved: bool = False  # the stream's model is the user's, and stands until the plant changes
 
     def update(
         self, tick: Tick, settings: HealthSettings, dynamics: Identification, expected: Array | None
     ) -> Health:
         self._follow_plans(tick, settings, dynamics)
-        if self.due is not None:
+        if self.due is not None and tick.history.count >= self.due:
             self._learn(tick, settings, dynamics)
-        self.valves.update(tick)
+        if driven := len(tick.u) > 0:
+            self.valves.update(tick)
         # Until their effect is known, inputs may rightly take a measurement anywhere.
-        level = expected if expected is not None or len(tick.u) else 0.0
+        level = expected if expected is not None or driven else 0.0
         level = level if self.screened_revision == dynamics.revision else None
-        estimates = self.trust.update(tick, level, bool(self.stream) and not self.commissioning)
+        learnt = self.stream is not None and not self.commissioning
+        estimates = self.trust.update(tick, level, learnt)
         health = Health()
         if estimates:
             names = tick.unit.measurement_names
@@ -70,8 +73,8 @@ class HealthWatch:
             health.distrusted = {names[sensor]: 1 for sensor in estimates}
             health.estimate = {names[k]: value for k, value in estimates.items() if value == value}
         if self.stream is not None:
-            reading = self.stream.update(tick.y, tick.u if expected is None else None, expected)
-            self._report(tick, settings, reading, health)
+            inputs = tick.u if driven and expected is None else None
+            self._report(tick, settings, self.stream.update(tick.y, inputs, expected), health)
         if self.trust.alarms or self.valves.stuck:
             faulty = [tick.unit.measurements[k].name for k in self.trust.alarms] + self.valves.stuck
             health.state, health.alarm, health.suspect = "alarm", 1, faulty[0]
@@ -93,8 +96,8 @@ class HealthWatch:
         health.state = "alarm" if alarm.active else "learning" if self.commissioning else "normal"
         health.alarm = int(alarm.active)
         health.suspect = self.suspect if alarm.active else ""
-        health.index, health.t2, health.spe = float(found.index), found.t2, found.spe
-        health.t2_limit, health.spe_limit = float(found.t2_limit), float(found.spe_limit)
+        health.index, health.t2, health.spe = found.index, found.t2, found.spe
+        health.t2_limit, health.spe_limit = found.t2_limit, found.spe_limit
         if found.alarm:
             health.contribution = to_tags(tick.unit.measurement_names, found.contributions)
 
@@ -115,12 +118,13 @@ class HealthWatch:
         if self.alarm and self.alarm.active:
             text = "Normal operation is being learnt again."
             tick.event("abnormal", text, "alarm", False, self.suspect)
-        self.stream, self.alarm, self.normal_from, self.due = None, None, normal_from, due
+        self.stream, self.alarm, self.saved = None, None, False
+        self.normal_from, self.due = normal_from, due
 
     def _learn(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
         now = tick.history.count
         early = dynamics.run is None and (now < settings.after or self.commissioning)
-        if early or now < (self.due or 0) or not len(tick.y):
+        if early or not len(tick.y):
             return
 
         screen = self.trust.screen
@@ -137,7 +141,7 @@ class HealthWatch:
             tick.event("health_unknown", f"Normal operation cannot be learnt: {error}", "warning")
             return
         if fitted:
-            self.stream, self.due = FaultStream(fitted[0]), None
+            self.stream, self.due = self.stream if self.saved else FaultStream(fitted[0]), None
             self.screened_revision = dynamics.revision
             self.trust.use(SensorScreen.start(fitted[1]))
 

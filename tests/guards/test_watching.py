@@ -5,7 +5,9 @@ import pytest
 
 from latentloop.bus.messages import Actuator, Command, Event, Measurement, Sample, Unit
 from latentloop.bus.tags import to_tags
+from latentloop.hosting.saved import SavedModels
 from latentloop.models.faults.alarms import Debouncer, debounce
+from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.monitor.service import Monitor
 from latentloop.monitor.settings import MonitorSettings
 
@@ -18,9 +20,11 @@ def plant(rows, together=1.0):
     return 50 + together * load[:, None] + 0.2 * random.normal(size=(rows, 4))
 
 
-def watch(table, news=None):
+def watch(table, news=None, saved=None):
     monitor = Monitor(MonitorSettings())
     monitor.handle(Unit(clock="lockstep", measurements=[Measurement(name=tag) for tag in TAGS]))
+    if saved:
+        SavedModels(faults=saved, tags=TAGS).install(monitor.state)
     health, alarms = [], []
     for step, row in enumerate(table):
         if news and step in news:
@@ -29,6 +33,12 @@ def watch(table, news=None):
         health.append(last)
         alarms += [(event.code, event.tag, event.active) for event in events]
     return health, alarms
+
+
+def test_a_saved_fault_model_is_not_replaced_by_one_that_takes_the_fault_for_normal():
+    table = plant(1700)
+    health, _ = watch(table[1000:] + np.array([0, 0, 1.5, 0]), saved=fit_fault_model(table[:1000]))
+    assert {(each.state, each.suspect) for each in health[50:]} == {("alarm", "C")}
 
 
 def test_a_sensor_that_leaves_its_fellows_is_distrusted_and_estimated_from_them():
