@@ -1,4 +1,7 @@
-"""paho on a buffered socket. Left to itself it makes five system calls for each message answered."""
+"""paho on a buffered socket. Left to itself it makes five system calls for each message answered.
+
+paho has no public hooks for this, so its private methods are used, here and nowhere else.
+"""
 
 import io
 import select
@@ -71,8 +74,12 @@ class BufferedSocket:
 
 
 class BufferedPaho(paho.Client):
+    def publish_untracked(self, topic: str, payload: bytes, retain: bool) -> int:
+        """At QoS 0, with none of the objects that let a caller wait. Returns the error code."""
+        return self._send_publish(0, topic.encode(), payload, 0, retain)
+
     def _create_socket(self) -> Any:
-        # paho has no public hook for this; it puts its own websocket wrapper in the same place.
+        # paho puts its own websocket wrapper in the same place.
         return BufferedSocket(super()._create_socket())  # type: ignore[arg-type]
 
     def _handle_on_message(self, message: paho.MQTTMessage) -> None:
@@ -80,10 +87,10 @@ class BufferedPaho(paho.Client):
         self._on_message(self, None, message)  # type: ignore[misc]
 
     def _packet_queue(self, command: int, packet: Any, mid: int, qos: int, info: Any = None) -> Any:
-        # Nobody waits for word of a QoS 0 message, so while there is room it skips paho's queue.
         connection: Any = self._sock
-        plain = command == paho.PUBLISH and not qos
-        if not plain or self._out_packet or len(connection.unsent) >= BUFFER_BYTES:
-            return super()._packet_queue(command, packet, mid, qos, info)
-        connection.send(packet)
-        return paho.MQTT_ERR_SUCCESS
+        untracked = command == paho.PUBLISH and not qos
+        if untracked and not self._out_packet and len(connection.unsent) < BUFFER_BYTES:
+            connection.send(packet)
+            return paho.MQTT_ERR_SUCCESS
+        info = paho.MQTTMessageInfo(mid) if untracked else info
+        return super()._packet_queue(command, packet, mid, qos, info)

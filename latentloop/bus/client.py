@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
-from uuid import uuid4
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from latentloop.bus.access import VARIABLE, Access
 from latentloop.bus.buffered import BufferedPaho, BufferedSocket
+from latentloop.bus.service import new_id
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class MqttClient:
         self._next_attempt = 0.0
         self._paho = BufferedPaho(
             CallbackAPIVersion.VERSION2,
-            f"latentloop-{session or uuid4().hex[:12]}",
+            f"latentloop-{session or new_id()}",
             clean_session=not session,
             manual_ack=bool(session),
         )
@@ -140,7 +140,7 @@ class MqttClient:
             result = client.publish(topic, payload, qos, retain).rc
             self.dropped += result == paho.MQTT_ERR_QUEUE_SIZE
         elif client.is_connected() and self._unsent <= MAX_UNSENT:
-            self.dropped += bool(client.publish(topic, payload, qos, retain).rc)
+            self.dropped += bool(client.publish_untracked(topic, payload, retain))
         else:
             self.dropped += 1
 

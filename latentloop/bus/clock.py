@@ -77,17 +77,18 @@ class Clock:
 
     def advance(self) -> float:
         """Tick if it is time to. Returns how long the bus may wait before the next call."""
-        now = time.monotonic()
-        if self.speed is None and self._answered < self.plant.step:
+        now, plant = time.monotonic(), self.plant
+        if self.speed is None and self._answered < plant.step:
             if now > self._ticked_at + self._patience:
                 raise TimeoutError(
-                    f"no controller answered sample {self.plant.step} within {self._patience:g} s"
+                    f"no controller answered sample {plant.step} within {self._patience:g} s"
                 )
             return IDLE_SECONDS
-        if self.paused or self.plant.finished:
+        if self.paused or plant.finished:
             return IDLE_SECONDS
         if self.speed is None:
-            self._notice_stalls(now)
+            if self._slow_ticks or now - self._ticked_at > STALL_SECONDS:
+                self._notice_stalls(now)
             self._ticked_at = now
         else:
             due = self._ticked_at + 1 / self.speed
@@ -95,7 +96,7 @@ class Clock:
                 return min(due - now, IDLE_SECONDS)
             # Small delays are made up; a long one is not followed by a burst.
             self._ticked_at = due if now - due < IDLE_SECONDS else now
-        self._send(self.plant.tick())
+        self._send(plant.tick())
         return 0.0
 
     def _notice_stalls(self, now: float) -> None:

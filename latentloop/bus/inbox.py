@@ -29,6 +29,8 @@ class Inbox:
             return False
         self.delivered[source] = self._handed_over[source] = seq
         self.expect(source, seq)
+        if message.after_seq:
+            self.expect(message.after_source, message.after_seq)
         return True
 
     def add(self, message: Message) -> None:

@@ -26,7 +26,7 @@ class MemoryBus:
             sender, message = self._queue.popleft()
             for service, stamper in self._units[sender.unit]:
                 if stamper is not sender:
-                    stamper.heard(message)
+                    stamper.after_source, stamper.after_seq = sender.role, message.seq
                     if answers := service.handle(message):
                         self._send(stamper, answers)
 

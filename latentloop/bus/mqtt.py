@@ -2,7 +2,6 @@
 
 import logging
 import time
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -53,6 +52,11 @@ class MqttBus:
         topic = wire.topic(self.prefix, message.unit, message.kind())
         self.client.publish(topic, wire.encode(message), qos, message.retained)
 
+    def deliver(self, message: Message) -> None:
+        """Hand a message to this process's services, as if the broker had brought it."""
+        for endpoint in self._endpoints.get(message.unit, ()):
+            endpoint.receive(message)
+
     def close(self) -> None:
         for endpoint in self._all_endpoints():
             endpoint.report("stopped")
@@ -61,15 +65,13 @@ class MqttBus:
         return [endpoint for endpoints in self._endpoints.values() for endpoint in endpoints]
 
     def _receive(self, topic: str, payload: bytes) -> None:
-        endpoints = self._endpoints.get(unquote(topic.rpartition("/")[0].rpartition("/")[2]), [])
         try:
             message = wire.decode(topic, payload)
         except Rejected as error:
             self.malformed += 1
             if self.malformed.bit_count() == 1:  # the 1st, 2nd, 4th, ... so a flood stays readable
                 log.warning("ignored malformed message %d on %r: %s", self.malformed, topic, error)
-            for endpoint in endpoints:
+            for endpoint in self._endpoints.get(wire.unit_of(topic), ()):
                 endpoint.reject(str(error))
-            return
-        for endpoint in endpoints:
-            endpoint.receive(message)
+        else:
+            self.deliver(message)

@@ -1,8 +1,9 @@
 """What a bus asks of a service, and what it offers one."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from secrets import token_hex
+from time import time_ns
 from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
@@ -29,6 +30,11 @@ class Service(Protocol):
     def handle(self, message: Message) -> Sequence[Message]: ...
 
 
+def new_id() -> str:
+    """For a run or a process."""
+    return token_hex(6)
+
+
 @dataclass(slots=True)
 class Stamper:
     """Fills in the headers of one service's messages."""
@@ -46,7 +52,8 @@ class Stamper:
 
     def address(self, message: Message) -> Message:
         message.unit, message.run, message.source = self.unit, self.run, self.role
-        message.ts = message.ts or time.time_ns() // 1_000_000
+        if not message.ts:
+            message.ts = time_ns() // 1_000_000
         return message
 
     def stamp(self, message: Message) -> Message:

@@ -28,11 +28,13 @@ def to_array(tags: Tags, names: Sequence[str]) -> Floats:
     return np.array(to_numbers(tags, names), float)
 
 
-def to_tags(names: Sequence[str], values: Floats) -> Tags:
-    numbers = values.tolist()
+def to_tags(names: Sequence[str], values: Floats | list[float]) -> Tags:
+    numbers: list = values if isinstance(values, list) else values.tolist()
     if not isfinite(sum(numbers)):
         numbers = [value if isfinite(value) else None for value in numbers]
-    return dict(zip(names, numbers, strict=True))
+    if len(numbers) != len(names):  # as `strict` would, which takes half as long again
+        raise ValueError(f"there are {len(numbers)} values for {len(names)} tags")
+    return dict(zip(names, numbers))  # noqa: B905
 
 
 def constraint_rows(unit: Unit) -> tuple[Floats, Floats, Floats]:

@@ -22,6 +22,8 @@ SENDERS: dict[str, Role] = {
     **dict.fromkeys(("setpoint", "command", "hold"), "controller"),
 }
 
+# Only the layouts of payloads up to this size are remembered, which bounds their memory.
+_USUAL_BYTES = 4096
 _TOO_DEEP = f"the depth of nesting is over the limit of {MAX_NESTING}"
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 TAG_FIELDS = {
@@ -42,6 +44,10 @@ def topic(prefix: str, unit: str | None, kind: str) -> str:
             f"the topic prefix {prefix!r} must be text without +, # or a leading / or $"
         )
     return f"{prefix}/{'+' if unit is None else quote(unit, safe='')}/{kind}"
+
+
+def unit_of(topic_name: str) -> str:
+    return unquote(topic_name.rpartition("/")[0].rpartition("/")[2])
 
 
 def flatten(message: Message) -> dict[str, Any]:
@@ -72,7 +78,7 @@ def decode(topic_name: str, payload: bytes) -> Message:
     if len(flat) > MAX_KEYS:
         raise Rejected(f"{len(flat)} keys is over the limit of {MAX_KEYS}")
     try:
-        message = msgspec.convert(_nest(kind, flat), kind)
+        message = msgspec.convert(_nest(kind, flat, len(payload) <= _USUAL_BYTES), kind)
     except ValueError as error:
         raise Rejected(str(error)[:300]) from None
     if message.unit != unquote(levels[-2]):
@@ -100,14 +106,23 @@ def read_json(payload: bytes, parse: Callable[[bytes], Any] = msgspec.json.decod
     return value
 
 
-def _nest(kind: type[Message], flat: dict[str, Any]) -> dict[str, Any]:
-    scalars = _SCALAR_FIELDS[kind]
-    tags: dict[str, dict[str, Any]] = {field: {} for field in TAG_FIELDS[kind]}
-    for key in flat if tags else ():
-        if key not in scalars:
-            field, _, tag = key.partition("_")
-            if field in tags:
-                tags[field][tag] = flat[key]
+def _nest(kind: type[Message], flat: dict[str, Any], usual: bool) -> dict[str, Any]:
+    """Gather the tags' keys under their fields. A sender's `usual` keys are sorted out once."""
     flat.pop("kind", None)  # the topic says it
-    flat.update(tags)
+    if TAG_FIELDS[kind]:
+        layout = (_known_layout if usual else _layout)(kind, tuple(flat))
+        flat |= {field: {tag: flat[key] for tag, key in keys} for field, keys in layout}
     return flat
+
+
+def _layout(kind: type[Message], keys: tuple[str, ...]) -> list[tuple[str, list[tuple[str, str]]]]:
+    """The fields that the keys belong to, each with its tags and their keys."""
+    fields: dict[str, list[tuple[str, str]]] = {}
+    for key in keys:
+        field, _, tag = key.partition("_")
+        if field in TAG_FIELDS[kind] and key not in _SCALAR_FIELDS[kind]:
+            fields.setdefault(field, []).append((tag, key))
+    return list(fields.items())
+
+
+_known_layout = lru_cache(maxsize=1024)(_layout)

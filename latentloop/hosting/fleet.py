@@ -10,7 +10,6 @@ import hashlib
 import time
 from collections.abc import Collection
 from typing import Annotated, Literal
-from uuid import uuid4
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +17,7 @@ from msgspec import Meta, Struct
 from latentloop.bus import wire
 from latentloop.bus.messages import Rejected
 from latentloop.bus.messages.base import Count, Name
+from latentloop.bus.service import new_id
 from latentloop.hosting.config import MAX_UNITS, Deployment
 
 BEATS_A_LEASE = 4
@@ -50,7 +50,7 @@ class Fleet:
         self.held: set[str] = set()
         self.inherited: set[str] = set()  # units of processes that fell silent
         self.echoed = False
-        self._worker, self._instance = worker, uuid4().hex[:12]
+        self._worker, self._instance = worker, new_id()
         self._deployment = deployment
         self._lease = deployment.lease_seconds
         self._settling = SETTLING_LEASES * self._lease

@@ -5,12 +5,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from urllib.parse import unquote
 
 import msgspec
 
 from latentloop.bus import wire
 from latentloop.bus.client import ANSWER_SECONDS, MqttClient
+from latentloop.bus.endpoint import Endpoint
 from latentloop.bus.messages import KINDS, Command, Message, Rejected, Role, Status, Unit
 from latentloop.files.state import StateFile
 from latentloop.hosting.config import Deployment
@@ -64,7 +64,7 @@ class Host:
         for name in store.units():
             if name in plans or deployment.discover:
                 self.fleet.held.add(name)
-                self._open(name)
+                self.open(name)
 
     def pump(self, timeout: float) -> None:
         wait = 0 if self._round else min(timeout, max(self._next_round - time.monotonic(), 0))
@@ -101,9 +101,8 @@ class Host:
 
     def close(self) -> None:
         """Say goodbye. Nothing is stored here, since a stop is resumed from as a crash is."""
-        for station in self.stations.values():
-            for endpoint in station.session.endpoints.values() if station.session else ():
-                endpoint.report("stopped")
+        for endpoint in self._endpoints():
+            endpoint.report("stopped")
         self._flush()
         self._beat(time.monotonic(), stopped=True)
 
@@ -147,16 +146,19 @@ class Host:
             log.warning(
                 "ignored malformed message %d for %r: %s", self.malformed, where[:200], error
             )
-        station = self.stations.get(unquote(where.rpartition("/")[0].rpartition("/")[2]))
+        station = self.stations.get(wire.unit_of(where))
         if station and station.session:
             station.session.endpoint.reject(str(error))
 
     def _on_connected(self, now: float) -> None:
         self._connections, self._connected_at = self.client.connections, now
         self.fleet.lose_contact()
-        for station in self.stations.values():
-            for endpoint in station.session.endpoints.values() if station.session else ():
-                endpoint.reconnected()
+        for endpoint in self._endpoints():
+            endpoint.reconnected()
+
+    def _endpoints(self) -> list[Endpoint]:
+        sessions = [station.session for station in self.stations.values() if station.session]
+        return [endpoint for session in sessions for endpoint in session.endpoints.values()]
 
     def _keep_up(self, now: float) -> None:
         if self.fleet.due(now):
@@ -188,7 +190,7 @@ class Host:
                 self._shelve(name)
         for name in self.fleet.share_out(self._directory.servable(now), now):
             try:
-                self._open(name)
+                self.open(name)
             except ValueError as error:
                 log.error("%s", error)
 
@@ -199,7 +201,7 @@ class Host:
         beat.dropped, beat.failures = self.client.dropped, self.failures
         self.client.publish(self._fleet_topic, msgspec.json.encode(beat))
 
-    def _open(self, name: str) -> None:
+    def open(self, name: str) -> None:
         plan, inherited = self._directory.plan(name), name in self.fleet.inherited
         station = self.stations[name] = Station(plan, self, inherited)
         self._touched.add(station)

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from latentloop.bus.client import BrokerAddress, MqttClient
 from latentloop.bus.messages import Role
 from latentloop.files.state import StateFile
 from latentloop.hosting.config import Deployment
 from latentloop.hosting.host import Host
 from latentloop.hosting.plans import Plan
+from latentloop.models.threads import one_thread
 
 
 @contextmanager
@@ -26,7 +25,7 @@ def tuned_interpreter() -> Iterator[None]:
     gc.freeze()
     gc.set_threshold(20_000)
     try:
-        with threadpool_limits(1):  # the same digits as `run` gives
+        with one_thread():  # the same digits as `run` gives
             yield
     finally:
         sys.setswitchinterval(interval)

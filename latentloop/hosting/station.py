@@ -3,11 +3,11 @@
 import logging
 import random
 import time
-from uuid import uuid4
 
 from msgspec.structs import replace
 
 from latentloop.bus.messages import Message, Model, Rejected, Resend, Role, Status, Unit
+from latentloop.bus.service import new_id
 from latentloop.files.state import unpack
 from latentloop.hosting import services
 from latentloop.hosting.plans import Plan
@@ -45,7 +45,7 @@ class Station:
                     f"cannot resume {plan.name!r} from {link.store.path}: {error}"
                 ) from None
         elif self._speaks_for_plant:
-            self._begin(self._described(Unit(run=uuid4().hex[:12])))
+            self._begin(self._described(Unit(run=new_id())))
             self._describe()
 
     def receive(self, message: Message, now: float) -> None:

@@ -10,6 +10,8 @@ from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array
 
 _ONE = np.ones(1)
+# From this many states of dead time on, copying them is quicker than multiplying by ones.
+_LONG_DEAD_TIMES = 100
 
 
 @dataclass
@@ -29,18 +31,32 @@ class ModelRun:
 
     def step(self, *u: Array) -> Array:
         """Hold `u`, whole or in pieces, for one sample and return the outputs at its end."""
-        order, result = len(self.state), self._affine.dot(np.concatenate((self.state, *u, _ONE)))
-        self.state = result[:order]
-        return result[order:]
+        matrix, outputs, places = self._affine
+        known = np.concatenate((self.state, *u, _ONE))
+        computed = matrix.dot(known)
+        if places is None:
+            self.state = computed[:outputs]
+        else:
+            self.state = np.concatenate((known, computed))[places]
+        return computed[outputs:]
 
     def follow(self, inputs: Array) -> Array:
         return np.array([self.step(u) for u in inputs])
 
     @cached_property
-    def _affine(self) -> Array:
-        """From the state, the inputs and a one, to the next state and its outputs."""
+    def _affine(self) -> tuple[Array, int, Array | None]:
+        """A matrix from the state, the inputs and a one, to the next state and then the outputs.
+
+        With it come the row at which the outputs begin and, if the states that only pass a value
+        on are left out of it, where each state is found among its operands and its product.
+        """
         a, b, c = self.model.state_space
         transition = np.column_stack([a, b, -b @ self.model.u0])
         outputs = c @ transition
         outputs[:, -1] += self.model.y0
-        return np.vstack([transition, outputs])
+        passed_on = (np.count_nonzero(transition, axis=1) == 1) & (transition.sum(axis=1) == 1)
+        if passed_on.sum() < _LONG_DEAD_TIMES:
+            return np.vstack([transition, outputs]), len(a), None
+        computed = transition.shape[1] + np.cumsum(~passed_on) - 1
+        places = np.where(passed_on, transition.argmax(axis=1), computed)
+        return np.vstack([transition[~passed_on], outputs]), int((~passed_on).sum()), places

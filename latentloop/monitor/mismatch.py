@@ -12,6 +12,7 @@ import numpy as np
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import Response
 from latentloop.models.history import History
+from latentloop.models.means import column_means
 from latentloop.models.plain import Array
 
 # In standard deviations of the usual change in the model's error from one span to the next.
@@ -37,7 +38,7 @@ class MismatchWatch:
         """Take the usual errors from rows on which the model is taken to hold."""
         length = int(max(min(Response(model).lags.max(), len(measured) / 4), 1))
         spans = np.split((measured - expected)[len(measured) % length :], len(measured) // length)
-        changes = np.ma.masked_invalid(np.diff([_means(span) for span in spans], axis=0))
+        changes = np.ma.masked_invalid(np.diff([column_means(span) for span in spans], axis=0))
         usual = np.sqrt((changes**2).mean(axis=0)).filled(0)
         # With no noise at all, errors of a hundredth of the outputs' range are still no matter.
         return cls(History(length), np.maximum(usual, 0.002 * np.ptp(expected, axis=0)) + 1e-100)
@@ -47,7 +48,7 @@ class MismatchWatch:
         self.span.add(np.concatenate((measured, expected)))
         if self.span.count % self.span.capacity:
             return False
-        before, self.last_means = self.last_means, _means(self.span.last())
+        before, self.last_means = self.last_means, column_means(self.span.last())
         if before is None:
             return False
         plant, model = (self.last_means - before).reshape(2, -1) / self.usual
@@ -58,7 +59,3 @@ class MismatchWatch:
                 self.missed, self.spans_since_move = [*self.missed, False][-_MOVES_KEPT:], 0
             self.missed[-1] |= bool(error > max(_CLEAR, _TOLERATED_SHARE * predicted))
         return sum(self.missed) >= _MISSES_NEEDED
-
-
-def _means(rows: Array) -> Array:
-    return np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan)

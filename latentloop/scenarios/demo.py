@@ -11,6 +11,7 @@ from latentloop.bus.messages import Command, Message, Model, Operate, Role
 from latentloop.bus.mqtt import MqttBus
 from latentloop.bus.service import Stamper
 from latentloop.scenarios.loop import Loop
+from latentloop.scenarios.metrics import COMMISSIONING_PHASES
 from latentloop.scenarios.runner import drive, prepare
 from latentloop.scenarios.schema import Scenario
 
@@ -60,9 +61,7 @@ class _HurriedBus(MqttBus):
     def pump(self, timeout: float) -> None:
         super().pump(0 if self._ticks else timeout)
         while self._ticks:
-            message = self._ticks.popleft()
-            for endpoint in self._endpoints[message.unit]:
-                endpoint.receive(message)
+            self.deliver(self._ticks.popleft())
 
 
 class _Act:
@@ -99,7 +98,7 @@ class _Act:
         self._phase = message.phase
         self._learning_left -= message.phase == "learn"
         if self.ready_at is None:
-            if message.phase not in ("excite", "identify", "learn", "hold"):
+            if message.phase not in (*COMMISSIONING_PHASES, "hold"):
                 self.ready_at, self._clock.speed, self._bus.hurried = message.step, self._speed, ""
                 self._tell(f"{self._name} is commissioned.")
         elif self._upsets and message.step >= self.ready_at + CALM_SAMPLES:

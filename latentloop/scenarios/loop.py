@@ -1,18 +1,18 @@
 """One scenario's simulator, monitor and controller, wired onto a bus."""
 
-from uuid import uuid4
+from typing import cast
 
 import pandas as pd
 
 from latentloop.bus.clock import Clock
-from latentloop.bus.messages import Command
-from latentloop.bus.service import Bus, Service
+from latentloop.bus.messages import Command, Sample
+from latentloop.bus.service import Bus, Service, new_id
 from latentloop.bus.tags import to_array, to_tags
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.pilot import LawFactory
 from latentloop.controller.service import Controller
 from latentloop.monitor.service import Monitor
-from latentloop.scenarios.metrics import CONTROLLED_PHASES, Record
+from latentloop.scenarios.metrics import COMMISSIONING_PHASES, CONTROLLED_PHASES, Record
 from latentloop.scenarios.recorder import Recorder
 from latentloop.scenarios.result import UNUSED, Result
 from latentloop.scenarios.schema import Scenario
@@ -20,8 +20,6 @@ from latentloop.scenarios.tables import batch_table, sample_table, with_truth
 from latentloop.simulator.batches import BatchTruth
 from latentloop.simulator.plants.catalogue import PlantFactory, build_plant
 from latentloop.simulator.service import Simulator, Truth
-
-_EXPERIMENT = ("excite", "identify", "learn")
 
 
 class Loop:
@@ -35,7 +33,7 @@ class Loop:
         plant: PlantFactory = build_plant,
     ) -> None:
         self.scenario = scenario
-        self.run_id = uuid4().hex[:12]
+        self.run_id = new_id()
         self._speed = speed
         self._plant = plant
         self._own_controller = controller is not None
@@ -102,7 +100,8 @@ class Loop:
     def _score_from(self) -> int:
         if self.scenario.score_from is not None:
             return self.scenario.score_from
-        running = (step for step, phase in self.recorder.phases.items() if phase not in _EXPERIMENT)
+        phases = self.recorder.phases.items()
+        running = (step for step, phase in phases if phase not in COMMISSIONING_PHASES)
         first = self.scenario.plant.first_disturbance
         return next(running, self.scenario.samples) if first is None else first
 
@@ -120,12 +119,18 @@ class Loop:
         actuators = Actuators(twin.unit)
         columns = [f"u_{name}" for name in actuators.names]
         applied = samples[columns].reindex(range(samples.index[-1] + 1)).ffill().to_numpy()
-        operations = list(self._truth.operations)
+        operations, before = list(self._truth.operations), None
         for step in range(len(applied)):
-            u = to_array(twin.tick()[-1].u, actuators.names)  # type: ignore[attr-defined]
+            present = cast(Sample, twin.tick()[-1]).u
             while operations and operations[0][0] <= step:
                 twin.handle(operations.pop(0)[1])
-            u = applied[step + 1] if step < steered[0] else actuators.toward(actuators.nominal, u)
+            if step < steered[0]:
+                u = applied[step + 1]
+            elif present != before:
+                before = present
+                u = actuators.toward(actuators.nominal, to_array(present, actuators.names))
+            else:
+                continue  # the last command stands
             twin.handle(
                 Command(step=step, expires_step=step, phase="watch", u=to_tags(actuators.names, u))
             )

@@ -47,6 +47,7 @@ METRICS = {
 MORE_IS_BETTER = {"flagged_rate"}
 NEITHER_WAY = {"batches_scored", "off_spec_rate_uncorrected", "corrections", "events"}
 RECOVERED_RUN = 5
+COMMISSIONING_PHASES = ["excite", "identify", "learn"]
 CONTROLLED_PHASES = ["track", "correct"]
 
 

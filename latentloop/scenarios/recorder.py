@@ -49,9 +49,8 @@ class Recorder:
 
     def handle(self, message: Message) -> Sequence[Message]:
         if isinstance(message, Sample):
-            row: list = [message.step, *map(message.u.get, self._inputs)]
-            row += map(message.y.get, self._outputs)
-            self.samples.fromlist([nan if v is None else v for v in row] if None in row else row)
+            u, y = map(message.u.get, self._inputs), map(message.y.get, self._outputs)
+            _append(self.samples, [message.step, *u, *y])
         elif isinstance(message, Command):
             if message.phase != self.phase:
                 self.phase = self.phases[message.step] = message.phase
@@ -59,10 +58,18 @@ class Recorder:
                 self.clipped.append(message.step)
         elif isinstance(message, Health):
             row = [message.step, message.index, message.t2, message.spe, message.alarm]
-            self.health.extend([nan if value is None else value for value in row])
-            self.estimates += [(message.step, *pair) for pair in message.estimate.items()]
+            _append(self.health, row)
+            for name, value in message.estimate.items():
+                self.estimates.append((message.step, name, value))
         elif isinstance(message, Model):
             self.model = message
         elif type(message) in self._lists:
             self._lists[type(message)].append(message)
         return ()
+
+
+def _append(table: "array[float]", row: list) -> None:
+    try:
+        table.fromlist(row)
+    except TypeError:  # a value is missing, and nothing was added
+        table.fromlist([nan if value is None else value for value in row])

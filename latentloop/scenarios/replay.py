@@ -1,9 +1,8 @@
 """Streams a recorded table through the monitor and the controller, which only advises."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from latentloop.bus.messages import (
     Sample,
     Unit,
 )
-from latentloop.bus.service import Bus
+from latentloop.bus.service import Bus, new_id
 from latentloop.bus.tags import to_tags
 from latentloop.controller.service import Controller
 from latentloop.controller.settings import ControllerSettings
@@ -49,9 +48,8 @@ class Recording:
     unit: Unit
     labels: pd.Index
     rows: Array
-    grades: Array | None = (
-        None  # of the first rows: 1 for good, 0 for defective and NaN for ungraded
-    )
+    # Of the first rows: 1 for good, 0 for defective and NaN for ungraded.
+    grades: Array = field(default_factory=lambda: np.zeros(0))
     step: int = -1
     role: Role = "plant"
 
@@ -70,11 +68,7 @@ class Recording:
         if unit.features:
             x = to_tags(unit.feature_names, row)
             messages.append(Batch(batch=step, name=str(self.labels[step]), first_step=step, x=x))
-            if (
-                self.grades is not None
-                and step < len(self.grades)
-                and not np.isnan(self.grades[step])
-            ):
+            if step < len(self.grades) and not np.isnan(self.grades[step]):
                 messages.append(Lab(batch=step, good=int(self.grades[step])))
         else:
             # A row's input acts until the next row.
@@ -96,7 +90,7 @@ class Replay:
 
     def attach(self, bus: Bus, speed: float | None = None) -> Clock:
         self.recording.unit.clock = "lockstep" if speed is None else "paced"
-        run = uuid4().hex[:12]
+        run = new_id()
         for service in (self.recorder, self._monitor, Controller(ControllerSettings())):
             bus.attach(service, self.name, run, speed is None)
         return Clock(bus, self.recording, self.name, run, speed)
@@ -150,7 +144,7 @@ def graded_lots(
         wait_for_model=True,
     )
     monitor = Monitor(MonitorSettings(quality=settings))
-    return Replay(name, _lots(name, table, features, fixed, grades), monitor)
+    return Replay(name, replace(_lots(name, table, features, fixed), grades=grades), monitor)
 
 
 def judged_lots(name: str, table: Table, model: Path, fixed: Sequence[str] = ()) -> Replay:
@@ -191,20 +185,14 @@ def samples(
     return Replay(name, Recording(unit, measured.index, rows), Monitor(settings))
 
 
-def _lots(
-    name: str,
-    table: Table,
-    features: pd.DataFrame,
-    fixed: Sequence[str],
-    grades: Array | None = None,
-) -> Recording:
+def _lots(name: str, table: Table, features: pd.DataFrame, fixed: Sequence[str]) -> Recording:
     units, held = table.units_of(features.columns), table.names(fixed)
     described = [
         Feature(name=column, unit=units.get(column, ""), fixed=spelled in held)
         for column, spelled in zip(features.columns, table.names(features.columns), strict=True)
     ]
     unit = Unit(title=name, features=described, limits=[LIMIT])
-    return Recording(unit, features.index, features.to_numpy(dtype=float), grades)
+    return Recording(unit, features.index, features.to_numpy(dtype=float))
 
 
 def _actuator(name: str, unit: str, values: pd.Series) -> Actuator:

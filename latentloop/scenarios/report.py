@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from latentloop.bus.messages import Actuator, Measurement, Model
-from latentloop.scenarios.metrics import METRICS
+from latentloop.scenarios.metrics import COMMISSIONING_PHASES, METRICS
 from latentloop.scenarios.result import Result
 from latentloop.scenarios.timeline import disturbances, timeline
 from latentloop.views.charts import loop, runs
@@ -80,7 +80,7 @@ def _moments(result: Result) -> dict[float, str]:
 
 def _commissioned(result: Result) -> int:
     """Where the experiment ends. It swings the plant so widely that it gets charts of its own."""
-    running = ~result.samples["phase"].isin(["excite", "identify", "learn"])
+    running = ~result.samples["phase"].isin(COMMISSIONING_PHASES)
     return running.index[int(running.argmax())] if running.any() else running.index[-1] + 1
 
 

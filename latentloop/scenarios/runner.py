@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from threadpoolctl import ThreadpoolController
 
 from latentloop.bus.clock import Clock
 from latentloop.bus.connect import open_bus
 from latentloop.bus.service import Bus
 from latentloop.controller.pilot import LawError
+from latentloop.models.threads import one_thread
 from latentloop.scenarios.loop import Loop
 from latentloop.scenarios.own.controllers import open_controller
 from latentloop.scenarios.own.link import LinkError
@@ -22,8 +21,6 @@ from latentloop.scenarios.result import Result
 from latentloop.scenarios.schema import Scenario, load_scenario
 
 INTERRUPTED = "it was interrupted"
-
-_thread_pools = cache(ThreadpoolController)  # finding them takes as long as a short run
 
 
 def run(
@@ -74,7 +71,7 @@ def open_loop(
 def drive(bus: Bus, clocks: Sequence[Clock], progress: Callable[[], None] | None = None) -> str:
     """Tick the plants until all are done. Returns why they stopped early, if they did."""
     # One thread gives the same digits on any machine's core count, and is quickest at this size.
-    with _thread_pools().limit(limits=1):
+    with one_thread():
         try:
             for awaited in clocks:
                 while not awaited.done:

@@ -1,14 +1,17 @@
 """Collects product into batches, and grades them late in a lab."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import simpy
 
 from latentloop.bus.messages import Batch, Lab, Message, Tags
+from latentloop.bus.tags import to_tags
+from latentloop.models.means import column_means
 from latentloop.models.plain import Array
+from latentloop.simulator.disturbances import schedule
 from latentloop.simulator.plant import Plant
 from latentloop.simulator.settings import LabSettings
 
@@ -51,15 +54,11 @@ class Laboratory:
         )
         self._ungraded.pop(truth.batch - RETAINED_SAMPLES, None)
         if self._random.random() < self._settings.share:
-            self.request(truth.batch)
+            self.request(truth.batch, truth.last_step)
 
-    def request(self, batch: int) -> None:
+    def request(self, batch: int, step: int) -> None:
         if (grade := self._ungraded.pop(batch, None)) is not None:
-            self._environment.process(self._grade(grade))
-
-    def _grade(self, grade: Lab) -> Generator[Any, Any, None]:
-        yield self._environment.timeout(self._settings.delay)
-        self._emit(grade)
+            schedule(self._environment, step + self._settings.delay, partial(self._emit, grade))
 
 
 class Collector:
@@ -68,11 +67,11 @@ class Collector:
     def __init__(self, plant: Plant, size: int) -> None:
         self._plant = plant
         self._size = size
-        self._true: list[Array] = []
-        self._measured: list[Array] = []
+        self._true: list[list[float]] = []
+        self._measured: list[list[float]] = []
         self._count = 0
 
-    def add(self, true: Array, measured: Array) -> bool:
+    def add(self, true: list[float], measured: list[float]) -> bool:
         """Add a sample, and say whether the batch is full."""
         self._true.append(true)
         self._measured.append(measured)
@@ -92,8 +91,7 @@ class Collector:
 
     def _features(self, true_mean: Array) -> Tags:
         unit = self._plant.description
-        means = np.ma.masked_invalid(self._measured).mean(axis=0).tolist()
-        measured = dict(zip(unit.measurement_names, means, strict=True))
+        measured = to_tags(unit.measurement_names, column_means(np.array(self._measured)))
         analysed = self._plant.analyse(true_mean)
         return {
             tag.name: analysed[tag.name] if tag.mean_of is None else measured[tag.mean_of]

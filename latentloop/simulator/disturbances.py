@@ -71,7 +71,12 @@ class Disturbances:
 
 def between_samples(environment: simpy.Environment, step: int, action: Callable[[], None]) -> None:
     """Act between the samples `step` and `step + 1`."""
-    environment.timeout(step + 0.5).callbacks.append(lambda _: action())
+    schedule(environment, step + 0.5, action)
+
+
+def schedule(environment: simpy.Environment, time: float, action: Callable[[], None]) -> None:
+    """simpy's clock stands at its last event, which may be long before the present sample."""
+    environment.timeout(time - environment.now).callbacks.append(lambda _: action())
 
 
 def position(name: str, names: Sequence[str], what: str) -> int:

@@ -1,13 +1,12 @@
 """Faults of the instruments: the plant is sound, but a sensor lies or a valve does not move."""
 
 from functools import partial
+from math import nan
 from typing import get_args
 
-import numpy as np
 import simpy
 
 from latentloop.bus.messages import Operate, Rejected, Unit
-from latentloop.models.plain import Array
 from latentloop.simulator.disturbances import between_samples, position
 from latentloop.simulator.settings import MAX_FAULT, Fault, FaultKind
 
@@ -19,29 +18,28 @@ SPIKE_EVERY = 10
 class Faults:
     def __init__(self, environment: simpy.Environment, unit: Unit, planned: list[Fault]) -> None:
         self.stuck: set[int] = set()
-        self._environment = environment
         self._unit = unit
         # By kind and measurement: the size, and the first sample that shows it.
         self._active: dict[tuple[str, int], tuple[float, int]] = {}
-        self._last_reading = np.full(len(unit.measurements), np.nan)
+        self._last_reading = [nan] * len(unit.measurements)
         for fault in planned:
             switch = partial(self._switch, fault.kind, self._place(fault.kind, fault.tag))
-            between_samples(environment, fault.at, partial(switch, fault.size))
+            between_samples(environment, fault.at, partial(switch, fault.size, fault.at))
             if fault.until is not None:
-                between_samples(environment, fault.until, partial(switch, 0.0))
+                between_samples(environment, fault.until, partial(switch, 0.0, fault.until))
 
-    def operate(self, order: Operate) -> None:
+    def operate(self, order: Operate, step: int) -> None:
         if not abs(order.value) <= MAX_FAULT:
             raise Rejected(f"a fault's size must be within ±{MAX_FAULT:g}, not {order.value}")
-        self._switch(order.name, self._place(order.name, order.tag), order.value)
+        self._switch(order.name, self._place(order.name, order.tag), order.value, step)
 
-    def read(self, sound: Array) -> Array:
+    def read(self, sound: list[float], step: int) -> list[float]:
         """What the sensors report, given what sound ones would. `sound` is changed in place."""
         if not self._active:
             self._last_reading = sound
             return sound
         for (kind, sensor), (size, first) in self._active.items():
-            age = int(self._environment.now) - first
+            age = step - first
             if kind == "bias" or (kind == "spike" and age % SPIKE_EVERY == 0):
                 sound[sensor] += size
             elif kind == "drift":
@@ -52,7 +50,7 @@ class Faults:
         self._last_reading = sound.copy()
         for kind, sensor in self._active:
             if kind == "dropout":
-                sound[sensor] = np.nan
+                sound[sensor] = nan
         return sound
 
     def _place(self, kind: str, tag: str) -> int:
@@ -61,10 +59,10 @@ class Faults:
             return position(tag, self._unit.actuator_names, "actuator")
         return position(tag, self._unit.measurement_names, "measurement")
 
-    def _switch(self, kind: str, place: int, size: float) -> None:
+    def _switch(self, kind: str, place: int, size: float, step: int) -> None:
         if kind == "stuck":
             self.stuck = self.stuck | {place} if size else self.stuck - {place}
         elif size:
-            self._active[kind, place] = size, int(self._environment.now) + 1
+            self._active[kind, place] = size, step + 1
         else:
             self._active.pop((kind, place), None)

@@ -3,8 +3,9 @@
 import math
 import time
 from array import array
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,10 @@ class Truth:
 
 
 class Simulator:
-    """Runs a plant under simpy, whose time counts samples, for `samples` steps after sample 0."""
+    """Steps a plant `samples` times after sample 0.
+
+    Upsets, faults and the lab's queue run under simpy, whose time counts samples.
+    """
 
     role: Role = "plant"
 
@@ -70,15 +74,13 @@ class Simulator:
         self._lab = Laboratory(self._environment, self.plant, settings.lab, lab, self._emit)
         self._collector = Collector(self.plant, size) if size else None
         self._noise = self._sensor_noise(noise)
-        self._actuators = self.unit.actuators
-        self._ranges = [(a.name, a.low, a.high, a.max_move or math.inf) for a in self._actuators]
+        actuators = self.unit.actuators
+        self._ranges = [(a.name, a.low, a.high, a.max_move or math.inf) for a in actuators]
         self._inputs, self._outputs = self.unit.actuator_names, self.unit.measurement_names
-        self._u = {actuator.name: float(actuator.nominal) for actuator in self._actuators}
+        self._u: dict[str, Any] = {actuator.name: float(actuator.nominal) for actuator in actuators}
         self._nominal = np.array([*self._u.values()])
         self._demanded: dict[str, float] = self._u.copy()
         self._commanded_step = -1
-        self._sample = Sample()
-        self._environment.process(self._run())
 
     @property
     def finished(self) -> bool:
@@ -86,23 +88,32 @@ class Simulator:
 
     def tick(self) -> Sequence[Message]:
         """Advance to the next sample. It comes last, after the batches and grades of its step."""
-        self.step += 1
-        environment = self._environment
-        while environment.peek() <= self.step:
-            environment.step()
+        self.step = step = self.step + 1
+        if self._environment.peek() <= step:
+            self._run_events()
+        outputs = (self._step_plant() if step else self.plant.outputs).tolist()
+        measured = self._faults.read(list(map(add, outputs, next(self._noise))), step)
+        if self._truth is not None:
+            self._truth.outputs.fromlist(outputs)
+        if step and self._collector and self._collector.add(outputs, measured):
+            self._finish_batch(self._collector)
         messages, self._outbox = self._outbox, []
         for message in messages:
-            message.step = self.step
-        messages.append(self._sample)
+            message.step = step
+        y = to_tags(self._outputs, measured)
+        messages.append(Sample(step=step, time=step * self.unit.sample_time, u=self._u, y=y))
         return messages
 
     def handle(self, message: Message) -> Sequence[Message]:
         if isinstance(message, Command):
             self._accept(message)
         elif isinstance(message, Request):
-            self._lab.request(message.batch)
+            self._lab.request(message.batch, self.step)
         elif isinstance(message, Operate):
-            (self._faults if message.action == "fault" else self._disturbances).operate(message)
+            if message.action == "fault":
+                self._faults.operate(message, self.step)
+            else:
+                self._disturbances.operate(message)
             if self._truth is not None:
                 self._truth.operations.append((self.step, message))
         return ()
@@ -111,27 +122,27 @@ class Simulator:
         timely = self._commanded_step < command.step <= self.step <= command.expires_step
         if not timely or (command.expires_ts and command.expires_ts < time.time() * 1000):
             return
-        if not command.u.keys() <= self._demanded.keys():
-            position(min(command.u.keys() - self._demanded.keys()), self._inputs, "actuator")
-        self._commanded_step = command.step
+        demanded = self._demanded.copy()
         for name, value in command.u.items():
+            if name not in demanded:
+                position(name, self._inputs, "actuator")  # refuses the whole command
             if value is not None:
-                self._demanded[name] = value
+                demanded[name] = value
+        self._demanded, self._commanded_step = demanded, command.step
 
-    def _run(self) -> Generator[Any, Any, None]:
-        self._measure(self.plant.outputs)
-        while True:
-            yield self._environment.timeout(1)
-            self._move_actuators()
-            u = np.array([*self._u.values()])
-            if self._settings.drifts:
-                u = self._nominal + self._disturbances.effectiveness * (u - self._nominal)
-            outputs = self.plant.step(u, self._disturbances.loads)
-            measured = self._measure(outputs)
-            if self._collector and self._collector.add(outputs, measured):
-                self._finish_batch(self._collector)
+    def _run_events(self) -> None:
+        while self._environment.peek() <= self.step:
+            self._environment.step()
+
+    def _step_plant(self) -> Array:
+        self._move_actuators()
+        u = np.array([*self._u.values()])
+        if self._settings.drifts:
+            u = self._nominal + self._disturbances.effectiveness * (u - self._nominal)
+        return self.plant.step(u, self._disturbances.loads)
 
     def _move_actuators(self) -> None:
+        """Each goes as far toward what was demanded as its range and its rate allow."""
         moved, present = self._demanded.copy(), self._u
         for valve, low, high, reach in self._ranges:
             wanted, now = moved[valve], present[valve]
@@ -141,25 +152,14 @@ class Simulator:
             moved[self._inputs[stuck]] = present[self._inputs[stuck]]
         self._u = moved
 
-    def _measure(self, outputs: Array) -> Array:
-        measured = self._faults.read(outputs + next(self._noise))
-        self._sample = Sample(
-            step=self.step,
-            time=self.step * self.unit.sample_time,
-            u={**self._u},
-            y=to_tags(self._outputs, measured),
-        )
-        if self._truth is not None:
-            self._truth.outputs.fromlist(outputs.tolist())
-        return measured
-
-    def _sensor_noise(self, random: np.random.Generator) -> Iterator[Array]:
+    def _sensor_noise(self, random: np.random.Generator) -> Iterator[list[float]]:
         sd, until = self._settings.noise * self.plant.noise_sd, self._settings.noise_until
+        sd = np.broadcast_to(sd, len(self._outputs))
         while True:
             block = sd * random.standard_normal((1024, len(sd)))
             if until is not None:
                 block[max(until - self.step, 0) :] = 0
-            yield from block
+            yield from block.tolist()
 
     def _finish_batch(self, collector: Collector) -> None:
         recipes = self._disturbances.recipe, self._disturbances.announced_recipe
@@ -168,6 +168,7 @@ class Simulator:
         self._lab.receive(truth)
         if self._truth is not None:
             self._truth.batches.append(truth)
+        self._run_events()  # a lab with no delay answers at once
 
     def _emit(self, message: Message) -> None:
         self._outbox.append(message)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from latentloop.bus.messages import Actuator, Measurement
+from latentloop.bus.messages import Actuator, Measurement, Unit
 from latentloop.bus.service import Settings, Share, Step
 
 Spread = Annotated[float, Meta(ge=0, lt=1)]
@@ -109,6 +109,20 @@ class PlantSettings(Settings, kw_only=True):
     measurements: list[Measurement] = []
     noise_sd: list[Size] = []
     matrix: list[list[MatrixEntry]] = []
+
+    def described_unit(self, title: str = "") -> Unit:
+        """The unit of a plant whose tags are given here. An upset adds to a measurement."""
+        count = len(self.measurements)
+        if len(self.noise_sd) not in (0, count):
+            raise ValueError(f"plant.noise_sd needs an entry for each of the {count} measurements")
+        return Unit(
+            title=title,
+            sample_time=self.sample_time,
+            time_unit=self.time_unit,
+            actuators=self.actuators,
+            measurements=self.measurements,
+            upsets=[measurement.name for measurement in self.measurements],
+        )
 
     @property
     def first_disturbance(self) -> int | None:

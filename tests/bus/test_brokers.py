@@ -9,7 +9,7 @@ from latentloop.bus.clock import Clock
 from latentloop.bus.connect import open_bus
 from latentloop.bus.embedded import embedded_broker
 from latentloop.bus.memory import MemoryBus
-from tests.brokers import free_port, is_listening
+from tests.brokers import free_port, is_listening, wait_until
 from tests.bus.ring import Controller, Listener, Monitor, Plant, in_order
 
 
@@ -57,6 +57,19 @@ def test_a_malformed_message_is_counted_and_reported_and_the_loop_goes_on(mosqui
             bus.pump(0)
     assert observer.heard == in_order(20)
     assert "malformed message 1 on 'latentloop/a%2Funit/sample'" in caplog.text
+
+
+def test_a_burst_of_large_and_small_messages_arrives_whole_and_in_order(mosquitto):
+    payloads = [bytes([k % 256]) * (3 * 2**20 if k % 150 == 1 else k) for k in range(700)]
+    with MqttClient(BrokerAddress.parse(mosquitto.url)) as client:
+        client.subscribe("burst")
+        with client.together():
+            for payload in payloads:
+                client.publish("burst", payload)
+        heard = []
+        wait_until(lambda: heard.extend(client.poll(0.1)) or len(heard) == len(payloads))
+        assert not client.poll(0) and client.drained
+    assert heard == [("burst", payload) for payload in payloads]
 
 
 def test_the_paced_clock_keeps_to_the_wall_clock_and_waits_for_no_answer():

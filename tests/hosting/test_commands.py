@@ -1,5 +1,5 @@
 import json
-import signal
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -34,8 +34,8 @@ def test_a_served_fleet_writes_the_results_of_single_runs_and_stops_cleanly(cli,
         )
         assert cli("serve", "simulator", "steps.toml", "--broker", url, "--units", 2).status == 0
         for process in (controller.process, broker):
-            process.send_signal(signal.SIGTERM)
-            assert process.wait(30) == 0
+            process.terminate()
+            assert process.wait(30) == 0 or os.name == "nt"  # where no handler gets to run
     summary = json.loads(Path("runs/steps-1/2/summary.json").read_text())
     assert summary["metrics"] == run("steps.toml", seed=1).metrics
     assert summary["metrics"]["iae"] > 0

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+from latentloop.scenarios.own.parts import split_command
 from latentloop.scenarios.runner import run
 from tests.brokers import Mosquitto
 
@@ -66,6 +67,11 @@ def test_an_external_controller_gives_the_python_ones_numbers(tmp_path):
             finally:
                 own.kill()
     assert joined.metrics == started.metrics
+
+
+def test_a_windows_command_keeps_its_backslashes_and_loses_its_quotes():
+    words = split_command(r'"C:\Program Files\node.exe" laws\pi.js', windows=True)
+    assert words == [r"C:\Program Files\node.exe", r"laws\pi.js"]
 
 
 def spoil(old, new):

@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.transfer import Element
+from latentloop.models.running import ModelRun
 from latentloop.simulator.plants import pellets, wine
 from latentloop.simulator.settings import PlantSettings
 
@@ -25,6 +28,14 @@ def test_the_pellet_lines_rule_and_statistics_are_those_of_the_real_lots(data):
     assert made[raw].mean().to_numpy() == pytest.approx(lots[raw].mean(), rel=0.02)
     assert made[raw].std().to_numpy() == pytest.approx(lots[raw].std(), rel=0.1)
     assert made[raw].corr().to_numpy() == pytest.approx(lots[raw].corr().to_numpy(), abs=0.08)
+
+
+@pytest.mark.parametrize("delay", [3, 400])
+def test_a_step_comes_through_a_short_or_a_long_dead_time(delay):
+    model = DynamicModel.from_elements([[Element(2.0, lags=(10.0,), delay=delay)]], 1.0)
+    since = np.maximum(np.arange(1, 451) - delay, 0)
+    outputs = ModelRun.at_rest(model).follow(np.ones((450, 1)))
+    np.testing.assert_allclose(outputs[:, 0], 2 * (1 - np.exp(-since / 10)), atol=1e-12)
 
 
 def test_water_is_white_and_red_pigment_makes_a_wine_darker_and_redder():

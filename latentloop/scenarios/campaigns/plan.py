@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from functools import cached_property
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
+from subprocess import list2cmdline
 from typing import Any
 
 import msgspec
@@ -129,7 +131,7 @@ class Campaign:
             words += ["--set", f"{key}={spelled(value)}"]
         for option, part in (("--controller", variant.controller), ("--plant", variant.plant)):
             words += [option, part.text] if part else []
-        return shlex.join(words)
+        return list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def spelled(value: Any) -> str:

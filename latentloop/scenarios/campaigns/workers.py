@@ -15,7 +15,7 @@ ATTEMPTS = 3
 CONNECT_SECONDS = 10
 MOST_SUBMITTED = 10_000
 _IDLE_SECONDS = 60  # after which a worker whose campaign was killed ends by itself
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_POOLS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 _DIED = "its worker process died each time that it was tried"
 
 Outcomes = Generator[tuple[int, Outcome], None, None]
@@ -98,7 +98,7 @@ def _gather(client: Any, jobs: Mapping[int, Job]) -> Outcomes:
 
 
 def _worker() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=dict.fromkeys(_POOLS, "1"))
 
 
 def _submit(worker: ProcessPoolExecutor, job: Job) -> Future:

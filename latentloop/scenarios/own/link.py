@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar, cast
 from urllib.parse import unquote, urlsplit
-from uuid import uuid4
 
 from latentloop.bus import wire
 from latentloop.bus.client import MqttClient
 from latentloop.bus.connect import open_bus
 from latentloop.bus.messages import Decision, Message, Rejected, Response
 from latentloop.bus.mqtt import MqttBus
+from latentloop.bus.service import new_id
 from latentloop.scenarios.own.parts import Part
 
 DEFAULT_NAME = "external"
@@ -38,7 +38,7 @@ class Link:
         self._name = name
         self._patience = patience
         self._process = process
-        self._run = uuid4().hex[:12]
+        self._run = new_id()
         self._step = -1
 
     def ask(self, question: Message, kind: type[Answer]) -> Answer:

@@ -52,7 +52,7 @@ class Part:
     def command(self) -> list[str] | None:
         if not self.text.startswith(_COMMAND):
             return None
-        if words := shlex.split(self.text.removeprefix(_COMMAND), posix=os.name != "nt"):
+        if words := split_command(self.text.removeprefix(_COMMAND)):
             return words
         raise ValueError('run: needs a command, as in "run:node controller.js"')
 
@@ -91,6 +91,12 @@ class Part:
         sys.modules[module.__name__] = module  # dataclasses look their module up
         exec(compile(self.source, file, "exec"), vars(module))
         return module
+
+
+def split_command(line: str, windows: bool = os.name == "nt") -> list[str]:
+    """On Windows a backslash belongs to a path. shlex then leaves a word's quotes on."""
+    words = shlex.split(line, posix=not windows)
+    return [word[1:-1] if windows and word[0] in "'\"" else word for word in words]
 
 
 def described(error: BaseException) -> str:

@@ -123,15 +123,7 @@ def _build(maker: Any, settings: PlantSettings, random: Generator) -> Plant:
 def _unit(settings: PlantSettings) -> Unit:
     if not settings.actuators or not settings.measurements:
         raise ValueError("your own plant needs actuators and measurements in the [plant] table")
-    if len(settings.noise_sd) not in (0, len(settings.measurements)):
-        raise ValueError("plant.noise_sd needs an entry for each measurement")
-    return Unit(
-        sample_time=settings.sample_time,
-        time_unit=settings.time_unit,
-        actuators=settings.actuators,
-        measurements=settings.measurements,
-        upsets=[measurement.name for measurement in settings.measurements],
-    )
+    return settings.described_unit()
 
 
 def _guarded(call: Callable[..., Any], *arguments: Any) -> Any:

@@ -59,16 +59,7 @@ def described_plant(settings: PlantSettings, random: Generator) -> LinearPlant:
     longest = max(entry.delay for row in settings.matrix for entry in row) / settings.sample_time
     if longest > MAX_DELAY_SAMPLES:
         raise ValueError(f"a dead time may be {MAX_DELAY_SAMPLES} samples, not {longest:g}")
-    if len(settings.noise_sd) not in (0, rows):
-        raise ValueError(f"plant.noise_sd needs an entry for each of the {rows} measurements")
-    unit = Unit(
-        title="Transfer matrix",
-        sample_time=settings.sample_time,
-        time_unit=settings.time_unit,
-        actuators=settings.actuators,
-        measurements=settings.measurements,
-        upsets=[measurement.name for measurement in settings.measurements],
-    )
+    unit = settings.described_unit("Transfer matrix")
     matrix = [[Element(**asdict(entry)) for entry in row] for row in settings.matrix]
     loads = [[Element(float(i == j)) for j in range(rows)] for i in range(rows)]
     system = exact_system(perturbed(matrix, settings.uncertainty, random), loads, unit)
