@@ -5,12 +5,14 @@ deflates only Y'X. We also keep Y'X orthogonal to the weights, or rounding error
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import scipy  # It loads its subpackages on first use.
 
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 # X'X squares the condition number, so a component with less than this share of X's sum of squares
 # cannot be found from it to eight digits.
@@ -72,6 +74,7 @@ def dominant(cross: Array) -> Array:
         value, first = values[..., None, -1:], vectors[..., -1:].mT
     else:  # LAPACK finds one eigenvector in a third of the time, but takes no stack.
         last = len(square)
-        values, vector, *_ = scipy.linalg.lapack.dsyevx(square, range="I", il=last, iu=last)
+        with one_thread() if last > 150 else nullcontext():  # A small one starts no threads.
+            values, vector, *_ = scipy.linalg.lapack.dsyevx(square, range="I", il=last, iu=last)
         value, first = values[0], vector.T
     return first @ cross if few else first * np.sqrt(value)

@@ -45,8 +45,9 @@ def standardised(X: Array, scale: bool) -> tuple["Scaled", Array, Array]:
 
 
 def _means(X: Array) -> Array:
-    rows = len(X)
-    return (np.add.reduce(X) if X.size < 2000 and rows < 200 else np.ones(rows) @ X) / rows
+    rows, columns = X.shape
+    small = columns == 1 or (rows < 200 and X.size < 2000)  # Else a product is far quicker.
+    return (np.add.reduce(X) if small else np.ones(rows) @ X) / rows
 
 
 @np.errstate(all="ignore")
