@@ -83,15 +83,20 @@ def read_numbers(column: pd.Series, decimal: str) -> tuple[Array, list[str], str
     values[~written] = cells[~written]
     codes, distinct = pd.factorize(cells[written])
     parsed = len(np.unique(values[~np.isnan(values)]))
-    spellings = [_narrow(cell) for cell in distinct]
+    spellings = [_minus_in_front(_narrow(cell)) for cell in distinct]
     spellings, unit = (spellings, "") if parsed else _without_unit(spellings)
     marks = [_marks(cell) for cell in spellings]
     words = [cell for cell, mark in zip(spellings, marks, strict=True) if not mark]
     numbers = parsed + len(spellings) - len(words)
-    if numbers <= sum(not is_state(word) for word in words) and not _BLANK_KEYS.issuperset(
-        map(name_key, words)
-    ):
+    bracketed = [word for word in words if word[:1] + word[-1:] == "()" and _marks(word[1:-1])]
+    others = sum(not is_state(word) for word in words) - len(bracketed)
+    if numbers <= others and not _BLANK_KEYS.issuperset(map(name_key, words)):
         return None
+    if bracketed:
+        raise ValueError(
+            f"{bracketed[0]!r} in {column.name!r} may be negative, or a doubtful value; "
+            "write it without brackets"
+        )
     mark = _column_mark(str(column.name), spellings, marks, decimal, settled=parsed > 0)
     plain = [
         c.translate(_PLAIN[mark]) if m else "nan" for c, m in zip(spellings, marks, strict=True)
@@ -125,6 +130,11 @@ def _narrow(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     return cell.strip()
+
+
+def _minus_in_front(cell: str) -> str:
+    """SAP writes `3.5-`."""
+    return f"-{cell[:-1]}" if cell.endswith("-") and _marks(cell[:-1]) else cell
 
 
 def _marks(cell: str) -> str:

@@ -61,9 +61,11 @@ def _as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
             return content.decode(encoding).encode()
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"it cannot be read as {encoding} ({error})") from error
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         content, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
+    )
+    # The ranking goes by how much a reading looks like prose, but bytes are not UTF-8 by chance.
+    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
     if match is None:
         raise ValueError(
             "it is neither a workbook nor text in UTF-8, UTF-16 or Windows-1252; "

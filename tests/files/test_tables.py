@@ -66,6 +66,7 @@ SAVED = {
     "pipes": CLEAN.replace(",", " | "),
     "aligned": CLEAN.replace("Temp °C", '"Temp °C"').replace(",", "   "),
     "minus sign": CLEAN.replace("-", "−"),
+    "minus sign behind": CLEAN.replace("-3.5", "3.5-"),
     "titles": 'Line 2, "night" shift\nExported,2024-01-31\nInterval,60\n\n' + CLEAN,
     "wide title": "From,2024-01-01,To,2024-01-31\n" + CLEAN,
     "title of two lines": '"Line 2\nnight shift",,,\n' + CLEAN,
@@ -106,6 +107,8 @@ REFUSED = {
     "never closed": CLEAN.replace("A3", '"A3'),
     "both named 'Flow'": CLEAN.replace("Temp °C", "Flow"),
     "'-3,5' among numbers": CLEAN.replace("-3.5", '"-3,5"'),
+    "'.3.5.' in 'Temp °C' may be negative": CLEAN.replace("-3.5", "(3.5)"),
+    "'.1.5.' in 'b' may be negative": "a,b\n1,(1.5)\n2,(2.5)\n3,0.5\n",
     "'1.250'.*--decimal": "a;b\n1.250;3\n980;4\n",
     "'1,250'.*--decimal": 'a,b\n"1,250",3\n980,4\n',
     "--day-first": "Date,a\n01/02/2024,1\n02/02/2024,2\n",
@@ -141,6 +144,14 @@ def test_options_settle_what_is_ambiguous(read):
     assert_numbers(read(workbook(A=[["a", "b"], [1.234, "1,234"]]), decimal=","), [[1.234, 1.234]])
     with pytest.raises(ValueError, match="01/13/2024"):
         read("Date,a\n01/12/2024,1\n01/13/2024,2\n", day_first=True)
+
+
+def test_utf8_that_is_mostly_numbers_is_not_taken_for_windows_1252(read):
+    rows = "".join(
+        f"2024-01-21 00:0{k}:00,105.571,100.181,99.354,−0.61{k},good\n" for k in range(9)
+    )
+    table = read("Time,x0,x1,x2,y0,grade\n" + rows)
+    assert table.numbers(["y0"])["y0"].iloc[0] == -0.61
 
 
 def test_the_size_limit_holds_for_what_gzip_unpacks_to(read, monkeypatch):
