@@ -108,7 +108,7 @@ REFUSED = {
     "both named 'Flow'": CLEAN.replace("Temp °C", "Flow"),
     "'-3,5' among numbers": CLEAN.replace("-3.5", '"-3,5"'),
     "'.3.5.' in 'Temp °C' may be negative": CLEAN.replace("-3.5", "(3.5)"),
-    "'.1.5.' in 'b' may be negative": "a,b\n1,(1.5)\n2,(2.5)\n3,0.5\n",
+    "'.1.5.' in 'b' may be negative": "a,b\n7,(1.5)\n8,(2.5)\n9,0.5\n",
     "'1.250'.*--decimal": "a;b\n1.250;3\n980;4\n",
     "'1,250'.*--decimal": 'a,b\n"1,250",3\n980,4\n',
     "--day-first": "Date,a\n01/02/2024,1\n02/02/2024,2\n",
