@@ -6,7 +6,7 @@ both timings. One lot in twenty is poor. The historian's export has semicolons, 
 day-first dates, a title, a row of units, and `Bad` or `I/O Timeout` in one cell in 10,000; pandas
 is told its dialect and its states.
 
-Reading and writing together take under twice pandas' time, and the rest is the model's. Both
+Reading and writing together take about twice pandas' time, and the rest is the model's. Both
 models work through blocks of rows that fit the processor's cache. A fault model blames only the
 rows that alarm. A class model repairs its defective rows together, solves a program only for those
 that its box holds back, and words each, so its time grows with their number. The historian's export

@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -49,12 +48,14 @@ def write_table(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
 
 def _parts(frame: pd.DataFrame) -> list[Array]:
     """Each run of columns of numbers as one matrix, and each other column as spelled cells."""
-    parts = []
-    for kind, run in groupby((column for _, column in frame.items()), key=attrgetter("dtype")):
+    parts, stop = [], 0
+    for kind, alike in groupby(frame.dtypes):
+        start, stop = stop, stop + len(list(alike))
+        run = frame.iloc[:, start:stop]
         if isinstance(kind, np.dtype) and kind.kind in "fiu":
-            parts.append(np.stack([column.to_numpy() for column in run]).T)
+            parts.append(run.to_numpy())
         else:
-            parts += [np.asarray(_spell_column(column), dtype=object) for column in run]
+            parts += [np.asarray(_spell_column(column), dtype=object) for _, column in run.items()]
     return parts
 
 
