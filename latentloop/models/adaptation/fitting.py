@@ -16,6 +16,7 @@ from latentloop.models.pls.model import PLSModel
 from latentloop.models.pls.pca import principal_axes
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.pls.validation import cross_validate
+from latentloop.models.small_tables import one_thread_if_small
 
 # The source's components were chosen by their held-out error, which flatters that error.
 DENOISING_MAY_COST = 1.25
@@ -52,6 +53,7 @@ def fit_dipls(
     return adapt_pls(X, Y, [X_target], n_components, labels, penalty, scale).targets[0]
 
 
+@one_thread_if_small
 def adapt_pls(
     X: Array,
     Y: Array,
@@ -113,6 +115,7 @@ def adapt_pls(
     return Adaptation(source, models, alignment.used[: source.n_components], blind.shape[1])
 
 
+@one_thread_if_small
 def adapt_pca(
     X: Array, targets: list[Array], n_components: int, penalty: Penalty = "auto", scale: bool = True
 ) -> Adaptation[LatentModel]:

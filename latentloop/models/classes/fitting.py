@@ -19,6 +19,7 @@ from latentloop.models.inputs import check_share
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
 from latentloop.models.pls.validation import cross_validate
+from latentloop.models.small_tables import one_thread_if_small
 from latentloop.models.splits import Folds, first_near_best
 
 FEWEST_PER_CLASS = 3
@@ -27,6 +28,7 @@ MOST_COMPONENTS = 10
 OVERFITTED = 2.0
 
 
+@one_thread_if_small
 def fit_class_model(
     X: Array,
     is_good: Array,

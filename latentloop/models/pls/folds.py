@@ -5,11 +5,13 @@ import numpy as np
 from latentloop.models.plain import Array
 from latentloop.models.pls.products import GRAM_FLOOR, extract
 from latentloop.models.pls.scaling import column_squares, standardise
+from latentloop.models.small_tables import one_thread_if_small
 
 # Numbers held for one stack of folds: enough for quick matrix products, few enough for the cache.
 STACK_SIZE = 250_000
 
 
+@one_thread_if_small
 def predict_folds(
     X: Array, Y: Array, tests: list[Array], n_components: int, scale: bool
 ) -> list[Array | None]:

@@ -10,6 +10,7 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.sensors.fitness import Fitness
 from latentloop.models.sensors.genomes import Genome, Regions, Variables
+from latentloop.models.small_tables import one_thread_if_small
 from latentloop.models.splits import Folds
 
 SELECTIONS = ("variables", "regions", "delays")
@@ -58,6 +59,7 @@ class Selection:
     fitness: float
 
 
+@one_thread_if_small
 def select_columns(
     X: Array,
     Y: Array,
