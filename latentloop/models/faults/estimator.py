@@ -10,6 +10,7 @@ from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.models.faults.stream import FaultStream, Reading, Readings
 from latentloop.models.inputs import as_matrix, column_names, fit_input, new_input
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 
 class FaultDetector(BaseEstimator):
@@ -36,6 +37,7 @@ class FaultDetector(BaseEstimator):
         )
         return self
 
+    @one_thread()
     def diagnose(self, X: Any, *, inputs: Any = None) -> Readings:
         """The statistics of consecutive rows. Nothing is remembered between calls."""
         X = new_input(self, X, missing=True)

@@ -16,6 +16,7 @@ from latentloop.models.faults.limits import check_rate, held_out_limit, shrink
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.faults.stream import FaultStream, count_runs, moving_average
 from latentloop.models.plain import Array
+from latentloop.models.threads import one_thread
 
 FEWEST_ROWS = 10
 MOST_COLUMNS = 1000
@@ -23,6 +24,7 @@ _NO_LIMIT = 1e30
 _T2_SHARE = 0.1
 
 
+@one_thread()
 def fit_fault_model(
     X: ArrayLike,
     false_alarm_rate: float = 0.01,
