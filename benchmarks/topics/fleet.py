@@ -13,9 +13,8 @@ until its health is back. All units learn their fault model at sample 100, at th
 publishes each payload back and does nothing else. Samples and health travel at QoS 0, so that echo
 is the one to compare with; the QoS 1 echo is what reliable delivery costs without our own resends.
 
-The monitor falls short of 70% of the QoS 0 echo. Its time for a sample splits about evenly between
-paho, the fault statistics, and validating, ordering and storing the messages. The first two alone
-take about all that the goal allows.
+The sender is the same for both. The echo makes system calls for each message. The monitor reads,
+stores and writes up to 500 at a time, which pays for most of its statistics and its journal.
 """
 
 import json

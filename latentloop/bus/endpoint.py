@@ -61,9 +61,9 @@ class Endpoint:
         if own or message.run != self.stamper.run:
             return
         self._received += 1
-        if isinstance(message, Resend):
+        if type(message) is Resend:
             self._send_again(message)
-        elif isinstance(message, Status):
+        elif type(message) is Status:
             self.inbox.confirm(message.source, message.last_seq)
             # In lock-step a service cannot answer rightly without every message.
             if not self._lockstep or self.service.role == "observer":
@@ -130,7 +130,7 @@ class Endpoint:
         return self._outbox.first_seq or self.stamper.seq + 1
 
     def _admit(self, message: Message) -> None:
-        if isinstance(message, Operate):
+        if type(message) is Operate:
             if message.seq or not self._operating.take():
                 raise Rejected(f"over {MAX_OPERATIONS_A_SECOND} operations a second, or a seq")
             self._handle(message)

@@ -25,12 +25,12 @@ class Inbox:
         source, seq = message.source, message.seq
         if seq != self.delivered[source] + 1 or any(self._waiting.values()):
             return False
-        if not self._has_cause(message):
-            return False
+        if message.after_seq:
+            if not self._has_cause(message):
+                return False
+            self.expect(message.after_source, message.after_seq)
         self.delivered[source] = self._handed_over[source] = seq
         self.expect(source, seq)
-        if message.after_seq:
-            self.expect(message.after_source, message.after_seq)
         return True
 
     def add(self, message: Message) -> None:

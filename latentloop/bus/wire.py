@@ -25,7 +25,6 @@ SENDERS: dict[str, Role] = {
 # Only the layouts of payloads up to this size are remembered, which bounds their memory.
 _USUAL_BYTES = 4096
 _TOO_DEEP = f"the depth of nesting is over the limit of {MAX_NESTING}"
-_KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 TAG_FIELDS = {
     kind: [field.name for field in msgspec.structs.fields(kind) if field.type == Tags]
     for kind in KINDS.values()
@@ -52,7 +51,7 @@ def unit_of(topic_name: str) -> str:
 
 def flatten(message: Message) -> dict[str, Any]:
     """The message's JSON object, with one top-level key for each tag."""
-    flat = {"kind": _KIND_NAMES[type(message)], **msgspec.structs.asdict(message)}
+    flat = {"kind": message.kind(), **msgspec.structs.asdict(message)}
     for field in TAG_FIELDS[type(message)]:
         for tag, value in flat.pop(field).items():
             flat[f"{field}_{tag}"] = value

@@ -34,6 +34,9 @@ class Batcher:
         self.changed = False
         self._mapping = mapping
         self._averaged = {tag.mean_of for tag in mapping.unit.features if tag.mean_of}
+        self._analyses: dict[str, list[tuple[str, str]]] = {}  # by topic: each name and field
+        for name, source in mapping.analyses.items():
+            self._analyses.setdefault(source.topic, []).append((name, source.field))
 
     def add(self, sample: Sample) -> None:
         progress = self.progress
@@ -57,9 +60,8 @@ class Batcher:
         batch, lab, messages = self._mapping.batch, self._mapping.lab, None
         analyses = {
             name: payloads.number(value)
-            for name, source in self._mapping.analyses.items()
-            if source.topic == topic
-            and (value := payloads.find(document, source.field)) is not payloads.ABSENT
+            for name, path in self._analyses.get(topic, ())
+            if (value := payloads.find(document, path)) is not payloads.ABSENT
         }
         if batch and _holds(topic, document, batch.topic, batch.field):
             messages = self._named(batch, document, analyses)

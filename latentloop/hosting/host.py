@@ -47,6 +47,7 @@ class Host:
         self.fleet = Fleet(store.worker, deployment)
         self.received = self.sent = self.malformed = self.failures = 0
         self._prefix = deployment.prefix
+        self._ours = f"{self._prefix}/"
         self._fleet_topic = f"{self._prefix}/workers/{role}/heartbeat"
         self._directory = Directory(role, plans, deployment.discover)
         self._readers: dict[str, list[Station]] = {}
@@ -87,7 +88,7 @@ class Host:
             except Rejected as error:
                 self._reject(topic, error)
         for message in messages:
-            if isinstance(message, (Unit, Status)):
+            if not message.every_tick and isinstance(message, (Unit, Status)):
                 self._directory.hear(message, now)
             if station := self.stations.get(message.unit):
                 self._contained(station, station.receive, message, now)
@@ -122,7 +123,7 @@ class Host:
             for name in () if retained else self.fleet.hear(payload, now):
                 log.warning("%s: another %s has it; standing by", name, self.role)
                 self._shelve(name)
-        elif topic.startswith(f"{self._prefix}/"):
+        elif topic.startswith(self._ours):
             messages.append(wire.decode(topic, payload))
 
     def _contained(self, station: Station, work: Callable[..., None], *arguments: object) -> None:
@@ -251,7 +252,7 @@ class Host:
             for message, payload in [(each, wire.encode(each)) for each in self._outgoing]:
                 if len(payload) > wire.MAX_PAYLOAD_BYTES:
                     log.error("%s: a %s message is too large to send", message.unit, message.kind())
-                elif not isinstance(message, Command) or self.fleet.settled(time.monotonic()):
+                elif type(message) is not Command or self.fleet.settled(time.monotonic()):
                     topic = wire.topic(self._prefix, message.unit, message.kind())
                     qos = wire.quality_of_service(message)
                     self.client.publish(topic, payload, qos, message.retained)

@@ -11,16 +11,17 @@ from latentloop.files.state import StateFile, pack, unpack
 from latentloop.hosting.batcher import Progress
 
 CHUNK = 32
-_PROGRESS = "gateway progress"
+_STORED: dict[str, type] = {**KINDS, "gateway progress": Progress}
+_NAMES = {kind: name for name, kind in _STORED.items()}
 
 
 def pack_message(message: Message | Progress) -> bytes:
-    return pack((message.kind() if isinstance(message, Message) else _PROGRESS, message))
+    return pack((_NAMES[type(message)], message))
 
 
 def unpack_message(packed: bytes) -> Any:
     kind, content = unpack(packed, tuple[str, Raw])
-    return unpack(bytes(content), Progress if kind == _PROGRESS else KINDS[kind])
+    return unpack(bytes(content), _STORED[kind])
 
 
 class StoredOutbox:

@@ -43,7 +43,7 @@ def find(document: Any, path: str) -> Any:
 
 def number(value: Any) -> float | None:
     """None for null and for a word such as `Bad`, by which plants say that a value is missing."""
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         raise Rejected("the payload is not a single value; name its field")
     try:
         reading = float(value)

@@ -223,18 +223,19 @@ class Session:
         unit, role = self.unit, service.role
         outbox = self._outboxes[role] = StoredOutbox(self._store, unit.unit, role, self._on_new)
         lockstep = unit.clock == "lockstep"
-        self.endpoints[role] = Endpoint(service, unit.unit, unit.run, lockstep, self._send, outbox)
+        send = self._send_for_plant if role == "plant" else self._link.publish
+        self.endpoints[role] = Endpoint(service, unit.unit, unit.run, lockstep, send, outbox)
         return self.endpoints[role]
 
     def _on_new(self, message: Message) -> None:
-        if isinstance(message, Command):
+        if type(message) is Command:
             self._link.command(message)
-        elif isinstance(message, (Model, Event, Unit)):
+        elif type(message) in (Model, Event, Unit):
             # A fit in the background does not end at the same sample when it is replayed.
             self.must_save = True
 
-    def _send(self, message: Message) -> None:
-        if self.gateway and isinstance(message, Status) and message.source == "plant":
+    def _send_for_plant(self, message: Message) -> None:
+        if self.gateway and isinstance(message, Status):
             message.heard_monitor = self.endpoint.stamper.seq
             inbox = self.endpoint.inbox
             message.heard_controller = max(inbox.known["controller"], inbox.delivered["controller"])

@@ -50,7 +50,7 @@ class Station:
 
     def receive(self, message: Message, now: float) -> None:
         session = self.session
-        if isinstance(message, Model):
+        if type(message) is Model:
             self._model = message
             self._hand_over_model()
         if session and message.run == session.unit.run:
@@ -103,7 +103,7 @@ class Station:
             if self._speaks_for_plant:
                 return  # ours, or else somebody passing for us
             self.heard_plant_at, self._challenged_at, self._ended = now, None, False
-            if isinstance(message, Status):
+            if type(message) is Status:
                 self._ended = message.state == "stopped"
                 self._fall_in(session, message)
         elif isinstance(message, Resend) and message.of == "plant" and session.gateway:

@@ -7,7 +7,7 @@ import numpy as np
 from latentloop.models.plain import Array
 
 
-@dataclass
+@dataclass(slots=True)
 class History:
     capacity: int
     count: int = 0  # of all the rows ever added

@@ -38,7 +38,7 @@ class HealthSettings(Settings, kw_only=True):
     clear_after: Annotated[int, Meta(ge=1)] = 30
 
 
-@dataclass
+@dataclass(slots=True)
 class HealthWatch:
     stream: FaultStream | None = None
     trust: Trust = field(default_factory=Trust)
@@ -57,7 +57,9 @@ class HealthWatch:
         self, tick: Tick, settings: HealthSettings, dynamics: Identification, expected: Array | None
     ) -> Health:
         self._follow_plans(tick, settings, dynamics)
-        if self.due is not None and tick.history.count >= self.due:
+        now = tick.history.count
+        ripe = dynamics.run is not None or (now >= settings.after and not self.commissioning)
+        if self.due is not None and now >= self.due and ripe and len(tick.y):
             self._learn(tick, settings, dynamics)
         if driven := len(tick.u) > 0:
             self.valves.update(tick)
@@ -122,12 +124,7 @@ class HealthWatch:
         self.normal_from, self.due = normal_from, due
 
     def _learn(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
-        now = tick.history.count
-        early = dynamics.run is None and (now < settings.after or self.commissioning)
-        if early or not len(tick.y):
-            return
-
-        screen = self.trust.screen
+        now, screen = tick.history.count, self.trust.screen
 
         def prepare() -> Callable[[], tuple[FaultModel, Agreement]]:
             rows, model = tick.recent(), dynamics.run.model if dynamics.run else None

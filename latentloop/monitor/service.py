@@ -32,7 +32,7 @@ from latentloop.monitor.soft_sensors import SoftSensor
 from latentloop.monitor.tick import Tick
 
 
-@dataclass
+@dataclass(slots=True)
 class MonitorState:
     """All that the monitor knows of one unit. It is plain data, so it can be stored."""
 

@@ -22,7 +22,7 @@ _SYMPTOMS = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class Trust:
     screen: SensorScreen | None = None
     arbiter: Arbiter = field(default_factory=Arbiter)

@@ -12,7 +12,7 @@ MOST_IGNORED = 0.1
 PATIENCE_SAMPLES = 5
 
 
-@dataclass
+@dataclass(slots=True)
 class ValveWatch:
     """A valve that is asked for nothing cannot be seen to stick, and does no harm by it."""
 

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import msgspec
 import numpy as np
 import pytest
@@ -127,7 +129,7 @@ def test_the_state_does_not_grow(model):
     for rows in X[:50], X[50:]:
         for row in rows:
             stream.update(row)
-        sizes.append(sum(np.size(value) for value in vars(stream).values()))
+        sizes.append(sum(np.size(value) for value in astuple(stream)[1:]))
     assert sizes[0] == sizes[1]
 
 

@@ -21,6 +21,7 @@ class Rejected(ValueError):
 class Message(Struct, kw_only=True, tag_field="kind", tag=str.lower):
     """The header. Services set `step`; the bus fills in the rest as it sends."""
 
+    # No kind has subclasses, so busy paths test `type(message) is`, which is several times quicker.
     retained: ClassVar[bool] = False
     every_tick: ClassVar[bool] = False
 

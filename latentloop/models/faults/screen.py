@@ -179,8 +179,10 @@ class SensorScreen:
             minor = _MINOR * shifts[sensor] ** 2
             if rest > max(split.most_rest, minor):
                 candidate = -1
-            elif shifts[sensor] > self._limit(sensor, expected):
-                candidate = sensor if rest < max(split.usual_rest, minor) else None
+            elif shifts[sensor] > self.model.shift_limits[sensor]:  # `_limit` is higher, and slow
+                alone = rest < max(split.usual_rest, minor)
+                if alone and shifts[sensor] > self._limit(sensor, expected):
+                    candidate = sensor
         self.candidate_rows = self.candidate_rows + 1 if candidate == self.candidate else 1
         self.candidate = candidate
         if candidate is None or self.candidate_rows < _CONFIRM:

@@ -16,6 +16,7 @@ from latentloop.models.plain import Array
 
 # Autoscaled values are cut here, so that a wild or infinite reading alarms without overflow.
 _WILDEST = 1e6
+_SAFE = 1e100  # the product of a row below this cannot overflow
 # An error enters the average at no more than this many SPE limits, so that a spike soon clears.
 _HEAVIEST = 4.0
 _BLOCK_CELLS = 100_000
@@ -101,7 +102,7 @@ def _unset() -> Array:
     return np.zeros(0)
 
 
-@dataclass
+@dataclass(slots=True)
 class FaultStream:
     """A model and the little that it remembers of a stream. Start with `FaultStream(model)`.
 
@@ -190,25 +191,17 @@ class FaultStream:
         model = self.model
         if (shortcut := model.shortcut) is None or self.uncertainty.size:
             return None
-        if not hypot(*centred.tolist()) < 1e100 or any(map(eq, x.tolist(), self.last.tolist())):
+        if not hypot(*centred.tolist()) < _SAFE or any(map(eq, x.tolist(), self.last.tolist())):
             return None
         matrix, checks, error, smooth, past, values, zeros = shortcut
         product = matrix.dot(np.concatenate((self.smooth, self.past, _ONE, centred)))
-        found, count, t2_limit, spe_limit = (
-            product[checks].tolist(),
-            len(x),
-            model.t2_limit,
-            model.spe_limit,
-        )
+        found, count = product[checks].tolist(), len(x)
         spe, t2 = hypot(*found[:count]) ** 2, hypot(*found[count:-count]) ** 2
+        t2_limit, spe_limit = model.t2_limit, model.spe_limit
         if spe > _HEAVIEST * spe_limit:
             return None
-        self.smooth, self.past, self.last, self.stale_rows = (
-            product[smooth],
-            product[past],
-            x,
-            zeros,
-        )
+        self.smooth, self.past = product[smooth], product[past]
+        self.last, self.stale_rows = x, zeros
         index = max(t2 / t2_limit, spe / spe_limit, max(map(abs, found[-count:])) ** 2)
         evidence = (product[error], self.smooth, zeros, product[values])
         return Reading(t2, spe, t2_limit, spe_limit, index, index > 1, model, evidence)
