@@ -8,7 +8,7 @@ import numpy as np
 from latentloop.models.plain import Array
 
 
-@dataclass(slots=True)
+@dataclass
 class Debouncer:
     """An on-delay and an off-delay, counted in rows.
 
