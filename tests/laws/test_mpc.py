@@ -280,6 +280,16 @@ def test_a_loop_that_swings_ever_wider_is_detuned_and_settles():
     assert_allclose(Y[-100:], 1, atol=0.01)
 
 
+def test_a_loop_that_rings_is_detuned_and_settles():
+    def delayed_by(delay):
+        return DynamicModel.from_elements([[Element(2, (20,), delay=delay)]])
+
+    plant, mpc = Plant(delayed_by(5.6)), MPC(delayed_by(2), -4, 4)
+    Y, _ = plant.run(mpc, 1, 400)
+    assert mpc.state.swings.unstable
+    assert_allclose(Y[-100:], 1, atol=0.01)
+
+
 def test_noise_and_swinging_setpoints_do_not_detune():
     plant, mpc = Plant(wood_berry), MPC(wood_berry, -1, 1)
     for seed, size in enumerate(0.2 * (-1.5) ** np.arange(8)):

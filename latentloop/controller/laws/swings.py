@@ -1,4 +1,4 @@
-"""Notices inputs that swing ever wider, as they do if the model's dynamics are too far off."""
+"""Notices inputs that go on swinging, as they do if the model's dynamics are too far off."""
 
 from dataclasses import dataclass, field
 
@@ -13,10 +13,13 @@ SMALL, HUGE = 0.1, 1.5
 UNUSUAL = 3.5
 """The last of them must be this many times the usual swing, or noise would pass in the end."""
 
+RINGING, EARLY, WIDE = 0.85, 8, 0.25
+"""Among a setpoint's first swings, wide ones that each keep this share of the last are ringing."""
+
 LOOKS = 50
 """About how often the inputs are looked at in a settling time."""
 
-DETUNED = "The inputs swung ever wider, so moves are gentler from now on; identify a better model."
+DETUNED = "The inputs went on swinging, so moves are gentler from now on; identify a better model."
 
 
 @dataclass
@@ -28,10 +31,13 @@ class Swing:
     last_width: float = 0.0
     usual_width: float = 0.0
     growths: int = 0
+    count: int = 0
+    rings: int = 0
 
     @property
     def unstable(self) -> bool:
-        return self.growths >= IN_A_ROW and self.last_width > min(UNUSUAL * self.usual_width, HUGE)
+        unusual = self.last_width > min(UNUSUAL * self.usual_width, HUGE)
+        return self.rings >= IN_A_ROW or (self.growths >= IN_A_ROW and unusual)
 
     def follow(self, level: float) -> None:
         width = abs(self.reach - self.start)
@@ -40,6 +46,9 @@ class Swing:
         elif abs(level - self.reach) > max(SMALL, width / 4):
             grew = self.last_width > SMALL and width > min(GROWTH * self.last_width, HUGE)
             self.growths = self.growths + 1 if grew else 0
+            self.count += 1
+            alike = RINGING * self.last_width < width < self.last_width / RINGING
+            self.rings = self.rings + 1 if alike and width > WIDE and self.count <= EARLY else 0
             self.usual_width += 0.1 * (self.last_width - self.usual_width)
             self.start, self.reach, self.last_width = self.reach, level, width
 
