@@ -13,9 +13,6 @@ controller can reach, and ours does not beat it: it leaves the nominal recipe on
 
 `pellets` has an upset of 1.5 sd. At 2 sd, also shown, about one lot in twelve is too weak for any
 setting.
-
-With no upset, `wine` loses a few batches in 1,600. Where that was traced, the experiment had
-overrated a weak gain, and a needless correction along it wound up.
 """
 
 from collections.abc import Callable, Iterator

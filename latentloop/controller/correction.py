@@ -5,31 +5,30 @@ leaves the batch that nominal settings would have made. The correction is the re
 such batch, so moves on their way are not made twice, and it ends by itself when the upset does.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import combinations
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from latentloop.bus.messages import Batch, Lab, Setpoint, Unit, Verdict
 from latentloop.bus.tags import to_array, to_tags
+from latentloop.controller import margins
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.forecast import Forecast
 from latentloop.controller.frontier import Frontier
 from latentloop.controller.knowledge import Knowledge
+from latentloop.controller.leverage import Leverage
 from latentloop.controller.settings import CorrectionSettings
 from latentloop.models.classes.model import ClassModel
-from latentloop.models.classes.repair import MARGIN, Constraint, Repair, repair, step_back
+from latentloop.models.classes.repair import Constraint, Repair, repair, step_back
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.history import History
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
 
 LONGEST_BATCH = 10_000
-# In shares of each actuator's excitation: changes too small to make, and one step in the dark.
-DEADBAND = 0.1
+# One step in the dark, as a share of each actuator's excitation.
 BOUNDED_STEP = 0.75
 CALM_BATCHES = 3
 AWAITED_GRADES = 50
@@ -37,10 +36,6 @@ AWAITED_GRADES = 50
 SURE = 1.0
 # In the class model's spreads: what a failure adds to the margin, and what a pass takes off.
 CAUTION_UP, CAUTION_DOWN, MOST_CAUTION = 0.4, 0.01, 2.0
-# Moving an actuator by its excitation is worth it to mend this many sds of the batches' spread.
-WORTHWHILE = 0.4
-# The cosine from which two limits count as one window, and the share of its room to ask for.
-OPPOSED, ROOM_USED = 0.85, 0.9
 # Beyond this many of the class models' spreads, a feature is a wrong entry and not an upset.
 ABSURD = 1e6
 
@@ -134,10 +129,7 @@ class Correction:
         if verdict.batch != self.forecast_batch or known.dynamics is None:
             return None
         if verdict.good:
-            lead = (verdict.response or 0) - (verdict.threshold or 0)
-            sure = lead > SURE * known.classes[0].response_sd
-            self.vouched[verdict.batch] = bool(sure and self.frontier and self.frontier.pressed)
-            self.vouched.pop(verdict.batch - AWAITED_GRADES, None)
+            self._vouch(verdict, known.classes[0])
         passed = verdict.good or self.passed_on_estimates
         doubted, self.contradicted = self.contradicted or not passed, False
         if self.move is None and not doubted:
@@ -145,27 +137,29 @@ class Correction:
         x_free, y_free = np.split(self.forecast.value, [len(unit.features)])
         if not np.isfinite(x_free).all():
             return None
+        models, leverage = known.classes, Leverage(known, actuators, known.feature_gain)
         present = self.inputs(actuators) - actuators.nominal
-        found, move = self._solve(verdict, x_free, present, known, actuators, settings)
-        if negligible(move, actuators):
-            self.calm += 1
-            if self.move is None or self.calm >= CALM_BATCHES:
-                return self.end("the batches are good at the nominal settings again", actuators)
-        else:
-            self.calm = 0
-        if not doubted and negligible(move - present, actuators):
+        needed = margins.for_surprises(models, self.forecast, settings.margin)
+        margin = min(max(needed, margins.AIM_FOR) + self.caution, margins.widest(models, x_free))
+        found = self._solve(verdict, x_free, present, margin, leverage)
+        needless = leverage.negligible(found.move) or (
+            margins.least_lead(models, x_free) >= needed + self.caution
+            and all(model.is_valid(x_free) for model in models)
+        )
+        self.calm = self.calm + 1 if needless else 0
+        if needless and (self.move is None or self.calm >= CALM_BATCHES):
+            return self.end("the batches are good at the nominal settings again", actuators)
+        if not doubted and leverage.negligible(found.move - present):
             return None
-        self.move, self.worth_mending = move, _worth_mending(known, actuators)
-        y = y_free + known.dynamics.gain @ move
-        controlled = [tag.name for tag in unit.measurements if tag.controlled]
-        targets = to_tags(unit.measurement_names, y)
+        self.move, self.worth_mending = found.move, leverage.worth_mending()
+        targets = to_tags(unit.measurement_names, y_free + known.dynamics.gain @ found.move)
         return Setpoint(
             cause="repair" if found.feasible else "step_back",
             reason=verdict.reason or "the upset has changed",
             batch=verdict.batch,
             feasible=int(found.feasible),
-            y={name: targets[name] for name in controlled},
-            u=to_tags(actuators.names, actuators.nominal + move),
+            y={tag.name: targets[tag.name] for tag in unit.measurements if tag.controlled},
+            u=to_tags(actuators.names, actuators.nominal + found.move),
             x=to_tags(unit.feature_names, found.x),
             change=to_tags(unit.feature_names, found.x - to_array(verdict.x, unit.feature_names)),
         )
@@ -191,87 +185,58 @@ class Correction:
         self.move, self.calm = None, 0
         return Setpoint(cause="relax", reason=reason, u=to_tags(actuators.names, actuators.nominal))
 
-    def freedom(
-        self, known: Knowledge, actuators: Actuators, directions: Array, start: Array
-    ) -> dict[str, Any]:
+    def freedom(self, leverage: Leverage, start: Array) -> dict[str, Any]:
         """What a repair may do with the inputs, from the move `start` on, within the frontier."""
-        given = _freedom(actuators, actuators.nominal + start, directions)
-        x_free = self.forecast.value[: len(directions)]
-        rows, ends = self._frontier(known).limits(known.classes, x_free, known.feature_gain)
+        actuators = leverage.actuators
+        given = leverage.freedom(start, self.inputs(actuators) - actuators.nominal)
+        rows, ends = self._frontier_limits(leverage.known)
         for row, end in zip(rows, ends - rows @ start, strict=True):
             given["constraints"].append(Constraint(row, upper=end, name="the frontier"))
         return given
+
+    def _vouch(self, verdict: Verdict, model: ClassModel) -> None:
+        sure = (verdict.response or 0) - (verdict.threshold or 0) > SURE * model.response_sd
+        self.vouched[verdict.batch] = bool(sure and self.frontier and self.frontier.pressed)
+        self.vouched.pop(verdict.batch - AWAITED_GRADES, None)
 
     def _frontier(self, known: Knowledge) -> Frontier:
         if self.frontier is None or self.frontier.recipe != known.recipe:
             self.frontier = Frontier.around(known.classes, known.recipe)
         return self.frontier
 
+    def _frontier_limits(self, known: Knowledge) -> tuple[Array, Array]:
+        x_free = self.forecast.value[: len(known.feature_map)]
+        return self._frontier(known).limits(known.classes, x_free, known.feature_gain)
+
     def _solve(
-        self,
-        verdict: Verdict,
-        x_free: Array,
-        present: Array,
-        known: Knowledge,
-        actuators: Actuators,
-        settings: CorrectionSettings,
-    ) -> tuple[Repair, Array]:
-        """A repair or, where none can be trusted, a step from here; and its move from nominal."""
-        models, directions = known.classes, known.feature_gain
-        frontier = self._frontier(known)
+        self, verdict: Verdict, x_free: Array, present: Array, margin: float, leverage: Leverage
+    ) -> Repair:
+        """A repair or, where none can be trusted, a bounded step. The move is from nominal."""
+        models, frontier = leverage.known.classes, self._frontier(leverage.known)
         frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
-        freedom = partial(self.freedom, known, actuators, directions)
-        surprise = max(self.forecast.spread(m.coefficients) / m.response_sd for m in models)
-        margin = max(MARGIN, settings.margin * surprise) + self.caution
-        margin = min(margin, widest_margin(models, x_free))
-        start = np.zeros_like(present)
+        freedom = self.freedom(leverage, np.zeros_like(present))
         known_batch = verdict.verdict != "unknown"
-        found = repair(models, x_free, margin=margin, **freedom(start)) if known_batch else None
+        found = repair(models, x_free, margin=margin, **freedom) if known_batch else None
         if found is None or not found.feasible:
-            start, x = present, x_free + directions @ present
-            longest = BOUNDED_STEP * actuators.excitation
-            found = step_back(models, x, margin=margin, max_step=longest, **freedom(start))
-        move = start + found.move
-        rows, ends = frontier.limits(models, x_free, directions)
-        frontier.pressed = bool((rows @ move >= 0.9 * ends).any() and move.any())
-        return found, move
+            longest = BOUNDED_STEP * leverage.actuators.excitation
+            found = _step(models, x_free, margin, present, longest, freedom)
+        rows, ends = self._frontier_limits(leverage.known)
+        frontier.pressed = bool((rows @ found.move >= 0.9 * ends).any() and found.move.any())
+        return found
 
 
-def widest_margin(models: Sequence[ClassModel], x: Array) -> float:
-    """Two limits that face each other leave only so much room. Asking more would not centre `x`."""
-    widest = np.inf
-    for pair in combinations(models, 2):
-        normals = np.array([m.coefficients * pair[0].pls.x_scale / m.response_sd for m in pair])
-        slopes = np.linalg.norm(normals, axis=1)
-        if normals[0] @ normals[1] < -OPPOSED * slopes.prod():
-            margins = [(m.response(x) - m.threshold) / m.response_sd for m in pair]
-            widest = min(widest, ROOM_USED * float(slopes[::-1] @ margins / slopes.sum()))
-    return max(widest, 0)
-
-
-def negligible(move: Array, actuators: Actuators) -> bool:
-    return bool((np.abs(move) < DEADBAND * actuators.excitation).all())
-
-
-def _worth_mending(known: Knowledge, actuators: Actuators) -> Array:
-    """Takes an error in the outputs to the part of it that a damped least-squares move removes."""
-    assert known.dynamics is not None
-    in_sds = known.feature_map / known.classes[0].pls.x_scale[:, None]
-    reach = known.dynamics.gain * actuators.excitation @ actuators.free_directions
-    effect = in_sds @ reach
-    damping = WORTHWHILE**2 * np.eye(reach.shape[1])
-    return reach @ np.linalg.solve(effect.T @ effect + damping, effect.T @ in_sds)
-
-
-def _freedom(actuators: Actuators, start: Array, directions: Array) -> dict[str, Any]:
-    return {
-        "directions": directions,
-        "lower": actuators.low - start,
-        "upper": actuators.high - start,
-        "constraints": [
-            Constraint(row, low - row @ start, high - row @ start)
-            for row, low, high in zip(*actuators.constraints, strict=True)
-        ],
-        "scales": actuators.excitation,
-        "names": actuators.names,
-    }
+def _step(
+    models: list[ClassModel],
+    x_free: Array,
+    margin: float,
+    present: Array,
+    longest: Array,
+    freedom: dict[str, Any],
+) -> Repair:
+    """A step from `present`. It pays for its distance from nominal, so none pile up idly."""
+    ends = np.clip([present - longest, present + longest], freedom["lower"], freedom["upper"])
+    near = freedom | {"lower": ends[0], "upper": ends[1]}
+    found = step_back(models, x_free, margin=margin, max_step=np.inf, **near)
+    if ((ends[0] <= found.move) & (found.move <= ends[1])).all():
+        return found
+    return replace(found, x=x_free + freedom["directions"] @ present, move=present)

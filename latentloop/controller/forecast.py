@@ -18,10 +18,10 @@ MANY_FEATURES = 30
 
 @dataclass
 class Forecast:
-    """Moving averages of several speeds. Each variable follows the one that has predicted it best.
+    """Moving averages of several speeds. The one that has predicted best is used.
 
-    A surprise far beyond the usual is a shift, and is believed at once. A spectrum's channels
-    share one speed, or the forecast would be no spectrum, and a shift must show in several.
+    All variables share it, or the forecast would break the relations between them. A surprise far
+    beyond the usual is a shift, and is believed at once. In a spectrum it must show in several.
     """
 
     levels: Array = field(default_factory=lambda: np.zeros(0))
@@ -56,6 +56,4 @@ class Forecast:
         self.errors = self.errors + (misses**2 - self.errors) / min(self.surprises.count, _MEMORY)
 
     def _of_best(self, by_speed: Array) -> Array:
-        if by_speed.shape[1] > MANY_FEATURES:
-            return by_speed[np.log(self.errors + 1e-300).sum(axis=1).argmin()]
-        return np.take_along_axis(by_speed, self.errors.argmin(axis=0)[None], axis=0)[0]
+        return by_speed[np.log(self.errors + 1e-300).sum(axis=1).argmin()]

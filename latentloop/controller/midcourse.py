@@ -12,15 +12,17 @@ import numpy as np
 
 from latentloop.bus.messages import Batch, Health, Setpoint, Tags, Unit
 from latentloop.bus.tags import to_array, to_tags
+from latentloop.controller import margins
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.correction import LONGEST_BATCH, Correction, negligible, widest_margin
+from latentloop.controller.correction import LONGEST_BATCH, Correction
 from latentloop.controller.knowledge import Knowledge
+from latentloop.controller.leverage import Leverage
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.classes.repair import Repair, repair, step_back
 from latentloop.models.plain import Array
 
-# The margin that a batch is given, in the class model's spreads, and the share that sets it off.
-AIM_FOR, ACT_BELOW = 1.0, 0.6
+# The share of its margin below which a batch is mended.
+ACT_BELOW = 0.6
 # In shares of a batch: the last moment to decide, and how long a move outlives its own batch.
 LAST_DECISION, CARRIED_OVER = 0.7, 0.2
 # The share of its settled effect that a move at the start must have on its own batch.
@@ -64,17 +66,17 @@ class MidCourse:
         if length > LONGEST_BATCH or (reach := self._reach(known, length, actuators)) is None:
             return None
         directions = known.feature_map @ reach[length - done]
+        leverage = Leverage(known, actuators, directions)
         planned = between.inputs(actuators)
         x = expected + directions @ (planned - u)
-        margin = min((m.response(x) - m.threshold) / m.response_sd for m in known.classes)
-        aim = min(AIM_FOR + between.caution, widest_margin(known.classes, x))
-        if not margin < aim * (ACT_BELOW if self.goal is None else 1):
+        aim = min(margins.AIM_FOR + between.caution, margins.widest(known.classes, x))
+        if not margins.least_lead(known.classes, x) < aim * (ACT_BELOW if self.goal is None else 1):
             self.goal = None
             return None
-        freedom = between.freedom(known, actuators, directions, planned - actuators.nominal)
+        freedom = between.freedom(leverage, planned - actuators.nominal)
         found = _mend(known.classes, x, aim, LONGEST_MOVE * actuators.excitation, freedom)
         goal = planned + found.move
-        if negligible(goal - (planned if self.goal is None else self.goal), actuators):
+        if leverage.negligible(goal - (planned if self.goal is None else self.goal)):
             return None
         self.goal = goal
         return Setpoint(

@@ -78,6 +78,22 @@ def test_a_correction_relaxes_when_the_upset_ends():
     assert result.batches["on_spec"].iloc[-15:].all()
 
 
+# With seed 107 the experiment overrates a weak gain; with 117 the class model flattens out early.
+@pytest.mark.parametrize("seed", [107, 117])
+def test_with_no_upset_a_needless_correction_does_not_wind_up(seed):
+    result = run(changed("wine", 3600, upsets=[]), seed=seed)
+    assert result.metrics["corrections"] > 0
+    assert result.metrics["off_spec_rate"] == 0
+    blends = result.samples.filter(regex="^u_")
+    assert (blends.iloc[2600:] - blends.iloc[0]).abs().mean().max() < 0.12
+
+
+def test_two_limits_that_face_each_other_do_not_drive_an_input_to_its_end():
+    result = run(prepare("mid-batch"), seed=7008)
+    assert result.samples["u_jacket"].iloc[3400:].mean() == pytest.approx(75, abs=2)
+    assert result.metrics["off_spec_rate"] <= 0.03
+
+
 def test_an_upset_of_a_kind_that_training_never_saw_raises_an_alarm_and_is_corrected():
     result = run(changed("pellets", upsets=[Upset(name="low_TGA", at=3600, size=3)]))
     unknown = result.batches[(result.batches["verdict"] == "unknown") & result.batches["scored"]]

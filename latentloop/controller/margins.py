@@ -1,0 +1,47 @@
+"""How far inside the good class a correction aims, in each class model's own spreads."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from latentloop.controller.forecast import Forecast
+from latentloop.models.classes.model import ClassModel
+from latentloop.models.classes.repair import MARGIN
+from latentloop.models.plain import Array
+
+# A moved plant is where the class models know least, so it gets more than `MARGIN`.
+AIM_FOR = 1.0
+# A model fitted to labels flattens out past the average good batch. To ask for much more than that
+# batch's lead would drive the inputs to their limits.
+PAST_AVERAGE = 0.25
+# The cosine from which two limits count as one window, and the share of its room to ask for.
+OPPOSED, ROOM_USED = 0.5, 0.9
+
+
+def lead(model: ClassModel, x: Array) -> float:
+    """How far `x` is on the good side of the threshold."""
+    return float(model.response(x) - model.threshold) / model.response_sd
+
+
+def least_lead(models: Sequence[ClassModel], x: Array) -> float:
+    return min(lead(model, x) for model in models)
+
+
+def for_surprises(models: Sequence[ClassModel], forecast: Forecast, sds: float) -> float:
+    """The margin that allows for `sds` of the forecast's usual surprise."""
+    surprise = max(forecast.spread(model.coefficients) / model.response_sd for model in models)
+    most = max(lead(model, model.good_mean) for model in models) + PAST_AVERAGE
+    return max(MARGIN, min(sds * surprise, most))
+
+
+def widest(models: Sequence[ClassModel], x: Array) -> float:
+    """Two limits that face each other leave only so much room. Asking more would not centre `x`."""
+    room = np.inf
+    for pair in combinations(models, 2):
+        normals = np.array([m.coefficients * pair[0].pls.x_scale / m.response_sd for m in pair])
+        slopes = np.linalg.norm(normals, axis=1)
+        if normals[0] @ normals[1] < -OPPOSED * slopes.prod():
+            leads = [lead(model, x) for model in pair]
+            room = min(room, ROOM_USED * float(slopes[::-1] @ leads / slopes.sum()))
+    return max(room, 0)
