@@ -32,6 +32,8 @@ TAG_FIELDS = {
 _SCALAR_FIELDS = {
     kind: set(kind.__struct_fields__) - set(tags) for kind, tags in TAG_FIELDS.items()
 }
+# numpy's scalars pass in memory and in a journal, so they must not stop a process here.
+_encode_object = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -64,7 +66,7 @@ def quality_of_service(message: Message) -> int:
 
 
 def encode(message: Message) -> bytes:
-    return msgspec.json.encode(flatten(message))
+    return _encode_object(flatten(message))
 
 
 def decode(topic_name: str, payload: bytes) -> Message:

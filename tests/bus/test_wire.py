@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -69,3 +70,9 @@ def test_any_json_gives_a_valid_message_or_a_rejection(changes):
     except Rejected:
         return
     assert wire.decode("latentloop/a/command", wire.encode(message)) == message
+
+
+def test_numpys_scalars_are_sent_as_numbers():
+    sample = Sample(unit="a", step=np.int64(3), y={"level": np.float64(0.5)})
+    heard = wire.decode("latentloop/a/sample", wire.encode(sample))
+    assert heard == Sample(unit="a", step=3, y={"level": 0.5})
