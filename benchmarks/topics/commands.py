@@ -10,24 +10,31 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks.harness import Figure
 
 
-def measured(*arguments: str) -> tuple[float, float]:
-    """Seconds, and the most megabytes seen."""
-    start, peak = time.perf_counter(), 0
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    megabytes: float
+
+
+def measured(*arguments: str) -> Cost:
+    start, processor, peak = time.perf_counter(), 0.0, 0
     command = [sys.executable, "-m", "latentloop", *arguments]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, process.memory_info().rss)
+            processor = sum(process.cpu_times()[:2])
         time.sleep(0.005)
     if process.returncode:
         raise RuntimeError(f"latentloop {' '.join(arguments)} exited with {process.returncode}")
-    return time.perf_counter() - start, peak / 1e6
+    return Cost(time.perf_counter() - start, processor, peak / 1e6)
 
 
 def under(name: str, value: float, unit: str, goal: float) -> Figure:
@@ -37,9 +44,9 @@ def under(name: str, value: float, unit: str, goal: float) -> Figure:
 def speed() -> Iterator[Figure]:
     for command in ("--help", "list"):
         yield under(
-            f"`latentloop {command}`", min(measured(command)[0] for _ in range(5)), "s", 0.4
+            f"`latentloop {command}`", min(measured(command).seconds for _ in range(5)), "s", 0.4
         )
     with tempfile.TemporaryDirectory() as folder:
-        seconds, megabytes = measured("run", "column", "--out", folder)
-    yield under("`latentloop run column`", seconds, "s", 30)
-    yield under("Its memory", megabytes, "MB", 400)
+        cost = measured("run", "column", "--out", folder)
+    yield under("`latentloop run column`", cost.seconds, "s", 30)
+    yield under("Its memory", cost.megabytes, "MB", 400)

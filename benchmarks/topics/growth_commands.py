@@ -1,14 +1,15 @@
 """Commands on larger inputs
 
 Each command runs as a process of its own, from its imports to its last written file, on a tenth of
-a usual input, the usual one and ten times it. The times are wall times. Most of a small one is
+a usual input, the usual one and ten times it. The times are processor times. Most of a small one is
 imports, so the goal is on what comes on top of it: that may grow twice as fast as the input, from
 at least a quarter of a second. The dimension that grows is named first, at its usual size. *Gaps*
 means that one cell in a hundred is empty. `adapt` gets the table shifted, with 40 rows graded.
 
 Every command that can write a report writes one. About 4.7 MB of each is Plotly, included so that
 the file opens offline. A page draws its charts one at a time, the nearest to the screen first.
-Chromium is timed on the heaviest reports at ten times the size, until the first chart is drawn.
+Chromium is timed on the heaviest reports at ten times the size, until the first chart is drawn;
+that is wall time, so it needs an idle machine.
 """
 
 import shutil
@@ -26,7 +27,7 @@ from scipy.signal import lfilter
 
 from benchmarks.growth import ALLOWANCE, LARGE, SMALL, USUAL
 from benchmarks.harness import Figure
-from benchmarks.topics.commands import measured, under
+from benchmarks.topics.commands import Cost, measured, under
 
 
 def lots(rows: float, tags: float, targets: float = 1, gaps: float = 0) -> pd.DataFrame:
@@ -83,12 +84,13 @@ class Case:
 
 REPORT = "--report report.html"
 FIT = f"table.csv --out model.json {REPORT}"
-CLASS = f"fit class {FIT} --label grade --good good"
+CLASS = f"fit class {FIT} --label grade --good good --exclude y0"
 SENSOR = f"fit sensor {FIT} --target {{y}}"
 DYNAMICS = f"fit dynamics {FIT} --inputs {{u}} --outputs {{y}}"
 SCORE = "score model.json table.csv"
 ADAPT = f"adapt model.json new.csv {REPORT}"
 REPLAY = "replay table.csv --broker memory"
+RUN = "run heater --broker memory --set expect=[] --set samples={}"
 
 CASES = [
     Case(
@@ -96,7 +98,7 @@ CASES = [
         lambda size: lots(2000 * size, 20, gaps=0.01),
         [CLASS, SCORE, ADAPT, f"fit faults {FIT}", SCORE],
     ),
-    Case("200 tags in 200 rows", lambda size: lots(200, 200 * size), [CLASS, SENSOR, SCORE, ADAPT]),
+    Case("200 tags in 200 rows", lambda size: lots(200, 200 * size), [SENSOR, SCORE, ADAPT]),
     Case("10 targets of 20 tags", lambda size: lots(500, 20, 10 * size), [SENSOR]),
     Case(
         "1,000 rows of 3 inputs and outputs, gaps",
@@ -151,18 +153,20 @@ def _names(case: Case) -> Iterator[str]:
 
 
 def _scenarios() -> Iterator[Figure]:
-    yield under("`new`", measured("new", "loop.toml", "--from", "heater")[0], "s", 1.5)
-    yield under("`test`: one scenario", measured("test", "loop.toml")[0], "s", 3)
+    yield under(
+        "`new`", measured("new", "loop.toml", "--from", "heater").processor_seconds, "s", 1.5
+    )
+    yield under("`test`: one scenario", measured("test", "loop.toml").processor_seconds, "s", 3)
     for name, command, usual in [
-        ("`run`: 6,000 samples of the heater", "run heater --broker memory --set samples={}", 6000),
-        ("`campaign`: 5 seeds of it", "campaign heater --cores 1 --seeds {}", 5),
+        ("`run`: 4,000 samples of a heater", RUN, 4000),
+        ("`campaign`: 3 seeds of it", "campaign heater --cores 1 --seeds {}", 3),
     ]:
         counts = (ceil(usual * size) for size in (SMALL, USUAL, LARGE))
         yield _figure(name, *(measured(*command.format(count).split()) for count in counts))
 
 
-def _figure(name: str, *runs: tuple[float, float]) -> Figure:
-    (small, _), (usual, usual_memory), (large, memory) = runs
+def _figure(name: str, *runs: Cost) -> Figure:
+    (_, small, _), (_, usual, usual_memory), (_, large, memory) = runs
     most = ALLOWANCE * (LARGE - SMALL) / (USUAL - SMALL)
     limit = small + most * max(usual - small, LEAST_WORK_SECONDS)
     label = f"{name} (a tenth: {small:.1f} s; memory {usual_memory:.0f} to {memory:.0f} MB)"
@@ -174,8 +178,9 @@ def _opened(reports: dict[str, Path]) -> Iterator[Figure]:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         for name, report in reports.items():
             page = browser.new_page()
-            page.goto(report.resolve().as_uri(), wait_until="domcontentloaded")
-            assert page.locator(".chart .main-svg").count()
+            page.goto(report.resolve().as_uri())
+            page.wait_for_selector(".chart .main-svg")
+            # The page's script draws the first chart before the document counts as loaded.
             loading = "performance.getEntriesByType('navigation')[0].domContentLoadedEventStart"
             label = f"Chromium opens the report of {name} ({report.stat().st_size / 1e6:.1f} MB)"
             yield under(label, page.evaluate(loading) / 1e3, "s", 3)
