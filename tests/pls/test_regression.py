@@ -49,7 +49,7 @@ def test_is_as_accurate_as_scikit_learn_on_ill_conditioned_data(rows, decades, r
         np.abs(kind(8, scale=False).fit(X, y).coef_ / 1e6 - truth).max()
         for kind in (PLS, PLSRegression)
     )
-    assert ours <= max(10 * theirs, 1e-16 * 10**decades, 1e-9)
+    assert ours <= max(5 * theirs, 1e-9)
 
 
 @given(st.integers(0, 1000), st.integers(2, 8), st.integers(1, 3))

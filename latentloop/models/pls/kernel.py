@@ -20,6 +20,8 @@ from latentloop.models.pls.scaling import Scaled, ScaledOnUse
 # Shares of X's sum of squares: a component below the first is rounding error, and one below the
 # second loses digits when it is orthogonalised.
 RANK_FLOOR, WEAK = 1e-28, 1e-7
+# Scores this much smaller than others pick up their rounding errors from Y, unless it is deflated.
+UNEVEN = 1e-5
 
 # Takes the weight that PLS would use next and those before it, as rows; gives the one to use.
 Steer = Callable[[Array, Array], Array]
@@ -114,9 +116,10 @@ def _from_rows(
         squares.append(square)
     found = len(squares)
     kept = slice(1, found + 1)
-    return Components(
-        W[:found].T, P[:found].T, R[kept].T, U[kept].dot(Y).T, np.array(squares), table, T[kept]
-    )
+    Q = U[kept].dot(Y)
+    if found and min(squares) < UNEVEN * max(squares):
+        Q += U[kept].dot(Y - T[kept].T.dot(Q))
+    return Components(W[:found].T, P[:found].T, R[kept].T, Q.T, np.array(squares), table, T[kept])
 
 
 def _weights(cross: Array, W: Array, P: Array, steer: Steer | None) -> Iterator[int]:
