@@ -3,13 +3,14 @@
 Tables are seeded: 15 latent variables of falling size plus noise. Models have 10 components unless
 the row says otherwise, and autoscale X and y. ikpls is timed with the better of its two algorithms,
 and through its fast cross-validation on one process. Our fit goes through `PLS.fit`, so it also
-checks its input and measures every training row's residual for the SPE limit, which ikpls does not
+checks its input and measures the training rows' residuals for the SPE limit, which ikpls does not
 do. `diagnose` takes one row of 50 columns through `PLS.diagnose` with 5 components, beside pyphi's
 `pls_pred`.
 
 A fit is seldom twice as fast. Both spend about half of ikpls's time in the same two matrix-vector
 products for each component, or else in X'X, and the SPE limit costs us about four passes more over
-X. With many components of a tall table it costs a whole matrix product, which uses up our lead.
+X. With many components of a tall table it costs a whole matrix product, so its spread is then
+taken from a sample of the rows. At about 3,000 rows and 50 components that leaves the two level.
 
 Columns have a mean of 10, or 1000 where it says so, which makes us centre a copy.
 
@@ -33,7 +34,8 @@ FITS = [(100, 1000, 1), (10_000, 200, 1), (500, 200, 1), (50, 20, 1), (100_000, 
         (200, 10_000, 1), (2000, 300, 30), (5000, 100, 1, 1000), (100, 2000, 20)]  # fmt: skip
 # The number of components and the shape.
 CASES = [*((10, shape) for shape in FITS), (2, (10, 4, 1)), (1, (500, 200, 1)),
-         (30, (500, 200, 1)), (1, (10_000, 200, 1)), (30, (10_000, 200, 1))]  # fmt: skip
+         (30, (500, 200, 1)), (1, (10_000, 200, 1)), (30, (10_000, 200, 1)),
+         (30, (2000, 200, 1)), (15, (5000, 100, 3))]  # fmt: skip
 
 
 def table(
@@ -64,16 +66,16 @@ def quality() -> Iterator[Figure]:
     name = "Coefficient error, ill-conditioned"
     yield Figure(name, ours, "", "scikit-learn", theirs, "as accurate", ours <= 2 * theirs)
 
-    for rows, columns in [(500, 20), (60, 300)]:
-        rates = np.mean([_false_alarms(rows, columns, seed) for seed in range(20)], axis=0)
+    for rows, columns, count in [(500, 20, 5), (60, 300, 5), (10_000, 60, 20)]:
+        rates = np.mean([_false_alarms(rows, columns, count, seed) for seed in range(20)], axis=0)
         for statistic, rate in zip(["T²", "SPE"], rates, strict=True):
             name = f"False alarms of {statistic}, {rows} x {columns}"
             yield Figure(name, rate, "%", goal="0.5 to 2", met=0.5 <= rate <= 2)
 
 
-def _false_alarms(rows: int, columns: int, seed: int) -> tuple[float, float]:
+def _false_alarms(rows: int, columns: int, count: int, seed: int) -> tuple[float, float]:
     X, Y = table(rows + 2000, columns, seed=seed)
-    pls = PLS(5).fit(X[:rows], Y[:rows])
+    pls = PLS(count).fit(X[:rows], Y[:rows])
     new = pls.diagnose(X[rows:])
     return 100 * np.mean(new.t2 > pls.t2_limit(0.99)), 100 * np.mean(new.spe > pls.spe_limit(0.99))
 

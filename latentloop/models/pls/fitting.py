@@ -11,8 +11,10 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.latent import Model
 from latentloop.models.pls.scaling import Scaled, column_products, column_squares
 
-# This many rows of a far taller table tell SPE's spread as well as all of them.
-SAMPLE = 10_000
+# SPE's mean is exact. In a taller table, a sample of this many rows tells its spread.
+FEWEST_SAMPLED, MOST_SAMPLED = 2000, 10_000
+# Scores that the fit did not need are worked out for about this many components' worth of rows.
+SCORED_COMPONENTS = 7
 # Refilling gaps ends once this many rounds in a row have come no nearer to settling.
 PATIENCE = 5
 
@@ -32,8 +34,9 @@ def plane_statistics(
     """
     table = Scaled.of(Z)
     rows, components = len(table.X), len(score_squares)
-    if rows > 2 * SAMPLE:
-        some = np.sort(np.random.default_rng(0).choice(rows, SAMPLE, replace=False))
+    affordable = rows if scores is not None else rows * SCORED_COMPONENTS // max(components, 1)
+    if rows > 1.5 * (count := min(max(affordable, FEWEST_SAMPLED), MOST_SAMPLED)):
+        some = np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
         table, scores = replace(table, X=table.X.take(some, axis=0)), None
     scores = table.scores(rotations.T) if scores is None else scores
     score_variances = score_squares / (rows - 1)

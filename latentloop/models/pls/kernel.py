@@ -13,7 +13,6 @@ from latentloop.models.pls.products import (
     LEAST_COVARIANCE,
     STEEPEST_FALL,
     dominant,
-    extract,
 )
 from latentloop.models.pls.scaling import Scaled, ScaledOnUse
 
@@ -55,13 +54,9 @@ def pls_components(
     """
     table = Scaled.of(X)
     cross = table.pull(Y.T)
-    if steer is None and _gram_pays(table.X, n_components):
-        gram = table.gram()
-        parts = extract(cross, lambda r: r.dot(gram), n_components, GRAM_FLOOR * table.magnitude)
-        if parts.found == n_components:
-            matrices = parts.weights.T, parts.loadings.T, parts.rotations.T, parts.y_loadings.T
-            return Components(*matrices, parts.score_squares, table)
-    return _from_rows(table, Y, cross, n_components, steer)
+    quicker = steer is None and _gram_pays(table.X, n_components)
+    found = _from_gram(table, cross, n_components) if quicker else None
+    return found or _from_rows(table, Y, cross, n_components, steer)
 
 
 def largest_signs(vectors: Array) -> Array:
@@ -78,6 +73,22 @@ def _gram_pays(X: Array, n_components: int) -> bool:
     (rows, columns), size = X.shape, X.size
     gram = size * (columns / 7 + 3 + 0.3 * n_components) + n_components * (columns**2 + 100_000)
     return rows > 2 * columns and gram < size * n_components * (2.2 if size < 4_000_000 else 5)
+
+
+def _from_gram(table: Scaled, cross: Array, n_components: int) -> Components | None:
+    """None if a component is too weak to be found from X'X."""
+    gram, floor = table.gram(), GRAM_FLOOR * table.magnitude
+    W, P, R = np.empty((3, n_components, len(gram)))
+    squares, Q, left = np.zeros(n_components), np.empty((n_components, len(cross))), cross.copy()
+    for a in _weights(left, W, P, None):
+        r = np.subtract(W[a], P[:a].dot(W[a]).dot(R[:a]), R[a])
+        p = gram.dot(r, P[a])
+        if not (square := float(p.dot(r))) > floor * float(r.dot(r)):
+            break
+        p *= 1 / square
+        squares[a] = square
+        left.dot(W[a], Q[a])
+    return Components(W.T, P.T, R.T, Q.T / squares, squares, table) if squares[-1] else None
 
 
 def _from_rows(
