@@ -4,12 +4,19 @@ numpy and SciPy each bring a pool of threads. On such work the two wait on each 
 several times as long as one thread does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, wraps
 from threading import Lock
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+# Below this many values, threads spend longer waiting for each other than they save.
+LARGE = 500_000
+
+Job = TypeVar("Job", bound=Callable[..., Any])
 
 _lock, _limits = Lock(), ExitStack()
 _users = 0
@@ -30,6 +37,19 @@ def one_thread() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _limits.close()
+
+
+def one_thread_if_small(job: Job) -> Job:
+    """Decorate a function whose first argument is the table `X`."""
+
+    @wraps(job)
+    def limited(X: Any, *args: Any, **settings: Any) -> Any:
+        if np.size(X) >= LARGE:
+            return job(X, *args, **settings)
+        with one_thread():
+            return job(X, *args, **settings)
+
+    return cast(Job, limited)
 
 
 @cache

@@ -2,7 +2,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # so that both pools are loaded before they are limited
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from latentloop.models.small_tables import LARGE, one_thread_if_small
+from latentloop.models.threads import LARGE, one_thread_if_small
 
 
 @one_thread_if_small

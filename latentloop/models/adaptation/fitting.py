@@ -16,7 +16,7 @@ from latentloop.models.pls.model import PLSModel
 from latentloop.models.pls.pca import principal_axes
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.pls.validation import cross_validate
-from latentloop.models.small_tables import one_thread_if_small
+from latentloop.models.threads import one_thread_if_small
 
 # The source's components were chosen by their held-out error, which flatters that error.
 DENOISING_MAY_COST = 1.25

@@ -13,8 +13,8 @@ from latentloop.models.pls.scaling import standardise
 from latentloop.models.sensors.design import blocks
 from latentloop.models.sensors.fitting import FOLDS, best_components, fill_with_means
 from latentloop.models.sensors.search import Progress, Search, counter, select_columns
-from latentloop.models.small_tables import one_thread_if_small
 from latentloop.models.splits import Folds, first_near_best
+from latentloop.models.threads import one_thread_if_small
 
 MOST_COMPONENTS = 20
 

@@ -19,8 +19,8 @@ from latentloop.models.inputs import check_share
 from latentloop.models.plain import Array
 from latentloop.models.pls.model import PLSModel, fit_pls
 from latentloop.models.pls.validation import cross_validate
-from latentloop.models.small_tables import one_thread_if_small
 from latentloop.models.splits import Folds, first_near_best
+from latentloop.models.threads import one_thread_if_small
 
 FEWEST_PER_CLASS = 3
 MOST_COMPONENTS = 10

@@ -5,7 +5,7 @@ import numpy as np
 from latentloop.models.plain import Array
 from latentloop.models.pls.products import GRAM_FLOOR, extract
 from latentloop.models.pls.scaling import column_squares, standardise
-from latentloop.models.small_tables import one_thread_if_small
+from latentloop.models.threads import one_thread_if_small
 
 # Numbers held for one stack of folds: enough for quick matrix products, few enough for the cache.
 STACK_SIZE = 250_000

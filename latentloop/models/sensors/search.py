@@ -10,8 +10,8 @@ from latentloop.models.plain import Array
 from latentloop.models.pls.scaling import standardise
 from latentloop.models.sensors.fitness import Fitness
 from latentloop.models.sensors.genomes import Genome, Regions, Variables
-from latentloop.models.small_tables import one_thread_if_small
 from latentloop.models.splits import Folds
+from latentloop.models.threads import one_thread_if_small
 
 SELECTIONS = ("variables", "regions", "delays")
 MAX_COMPONENTS = 10
