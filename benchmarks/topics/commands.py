@@ -30,7 +30,7 @@ def measured(*arguments: str) -> Cost:
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, process.memory_info().rss)
-            processor = sum(process.cpu_times()[:2])
+            processor = sum(process.cpu_times()[:4])  # with the workers that have ended
         time.sleep(0.005)
     if process.returncode:
         raise RuntimeError(f"latentloop {' '.join(arguments)} exited with {process.returncode}")

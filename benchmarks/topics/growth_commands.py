@@ -159,7 +159,7 @@ def _scenarios() -> Iterator[Figure]:
     yield under("`test`: one scenario", measured("test", "loop.toml").processor_seconds, "s", 3)
     for name, command, usual in [
         ("`run`: 4,000 samples of a heater", RUN, 4000),
-        ("`campaign`: 3 seeds of it", "campaign heater --cores 1 --seeds {}", 3),
+        ("`campaign`: 3 seeds of it", "campaign heater --cores 1 --seeds {0} --out {0}", 3),
     ]:
         counts = (ceil(usual * size) for size in (SMALL, USUAL, LARGE))
         yield _figure(name, *(measured(*command.format(count).split()) for count in counts))
