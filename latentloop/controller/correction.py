@@ -56,6 +56,7 @@ class Correction:
     # The latest batches that were called good, and whether each was surely so at the frontier.
     vouched: dict[int, bool] = field(default_factory=dict)
     caution: float = 0.0  # further margin, learnt from the lab's failures of such batches
+    spared: list[str] = field(default_factory=list)  # the limits that all those batches passed
     contradicted: bool = False
     passed_on_estimates: bool = False  # the last batch, whose verdict a faulty sensor made unknown
     worth_mending: Array = field(default_factory=lambda: np.zeros(0))
@@ -112,6 +113,8 @@ class Correction:
         if at_frontier and self.frontier is not None:
             self.frontier.retreat()
         else:
+            passed = [limit for limit, flag in grade.passed.items() if flag == 1]
+            self.spared = [limit for limit in passed if limit in self.spared or not self.caution]
             self.caution = min(self.caution + CAUTION_UP, MOST_CAUTION)
         # The batches still in the lab were made before this answer, and must not repeat it.
         self.vouched.clear()
@@ -140,10 +143,11 @@ class Correction:
         models, leverage = known.classes, Leverage(known, actuators, known.feature_gain)
         present = self.inputs(actuators) - actuators.nominal
         needed = margins.for_surprises(models, self.forecast, settings.margin)
-        margin = min(max(needed, margins.AIM_FOR) + self.caution, margins.widest(models, x_free))
+        cautions = self.cautions(known)
+        margin = max(needed, margins.AIM_FOR) + cautions
         found = self._solve(verdict, x_free, present, margin, leverage)
         needless = leverage.negligible(found.move) or (
-            margins.least_lead(models, x_free) >= needed + self.caution
+            bool((margins.leads(models, x_free) >= needed + cautions).all())
             and all(model.is_valid(x_free) for model in models)
         )
         self.calm = self.calm + 1 if needless else 0
@@ -163,6 +167,11 @@ class Correction:
             x=to_tags(unit.feature_names, found.x),
             change=to_tags(unit.feature_names, found.x - to_array(verdict.x, unit.feature_names)),
         )
+
+    def cautions(self, known: Knowledge) -> Array:
+        """The further margin for each class model."""
+        spared = [limit in self.spared for limit in known.limits]
+        return np.where(spared or [False] * len(known.classes), 0, self.caution)
 
     def inputs(self, actuators: Actuators) -> Array:
         """Where the inputs are meant to be, or are stuck."""
@@ -209,17 +218,20 @@ class Correction:
         return self._frontier(known).limits(known.classes, x_free, known.feature_gain)
 
     def _solve(
-        self, verdict: Verdict, x_free: Array, present: Array, margin: float, leverage: Leverage
+        self, verdict: Verdict, x_free: Array, present: Array, margin: Array, leverage: Leverage
     ) -> Repair:
         """A repair or, where none can be trusted, a bounded step. The move is from nominal."""
         models, frontier = leverage.known.classes, self._frontier(leverage.known)
         frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
         freedom = self.freedom(leverage, np.zeros_like(present))
-        known_batch = verdict.verdict != "unknown"
-        found = repair(models, x_free, margin=margin, **freedom) if known_batch else None
+        found, narrower = None, margins.narrowed(models, x_free, margin)
+        if verdict.verdict != "unknown":
+            found = repair(models, x_free, margin=margin, **freedom)
+            if not found.feasible and (narrower < margin).any():
+                found = repair(models, x_free, margin=narrower, **freedom)
         if found is None or not found.feasible:
             longest = BOUNDED_STEP * leverage.actuators.excitation
-            found = _step(models, x_free, margin, present, longest, freedom)
+            found = _step(models, x_free, narrower, present, longest, freedom)
         rows, ends = self._frontier_limits(leverage.known)
         frontier.pressed = bool((rows @ found.move >= 0.9 * ends).any() and found.move.any())
         return found
@@ -228,7 +240,7 @@ class Correction:
 def _step(
     models: list[ClassModel],
     x_free: Array,
-    margin: float,
+    margin: Array,
     present: Array,
     longest: Array,
     freedom: dict[str, Any],

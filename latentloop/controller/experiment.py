@@ -20,6 +20,8 @@ _LONGEST_LEARNING = 3
 # settles where about a third of the batches fail, which is where they tell most about the limits.
 _WIDENING, _NARROWING = 1.08, 0.86
 NARROWEST_SPREAD, WIDEST_SPREAD = 0.1, 2.5
+# A limit falls behind if it fails less than once in this many batches, after the first few.
+_BATCHES_PER_FAILURE, _FIRST_BATCHES = 5, 10
 _PROBE_SDS = 3.0
 
 
@@ -38,6 +40,7 @@ class Experiment:
     spread: float = 1.0
     overdue: bool = False
     directions: tuple[Array, Array] | None = None
+    failures: dict[str, int] = field(default_factory=dict)  # by limit, while learning
 
     def start(self, settings: ExperimentSettings, actuators: Actuators, learns: bool) -> None:
         self._next_stage(settings, actuators, None, learns)
@@ -81,10 +84,17 @@ class Experiment:
             self._next_level(actuators)
 
     def graded(self, grade: Lab) -> None:
-        if self.phase == "learn":
-            # Past its usual length, learning lacks failures of some limit, so it only widens.
-            spread = self.spread * (_WIDENING if grade.good or self.overdue else _NARROWING)
-            self.spread = min(max(spread, NARROWEST_SPREAD), WIDEST_SPREAD)
+        if self.phase != "learn":
+            return
+        due = (self.batches - _FIRST_BATCHES) / _BATCHES_PER_FAILURE
+        behind = False
+        for limit, passed in grade.passed.items():
+            self.failures[limit] = self.failures.get(limit, 0) + (passed == 0)
+            behind |= passed == 1 and self.failures[limit] < due
+        # One limit's failures must not keep the batches from ever reaching another.
+        widen = grade.good or behind or self.overdue
+        spread = self.spread * (_WIDENING if widen else _NARROWING)
+        self.spread = min(max(spread, NARROWEST_SPREAD), WIDEST_SPREAD)
 
     def probe(
         self, settings: ExperimentSettings, actuators: Actuators, model: DynamicModel

@@ -20,6 +20,7 @@ class Knowledge:
     feature_map: Array = field(default_factory=lambda: np.zeros(0))
     provisional: bool = False
     recipe: str = ""
+    limits: list[str] = field(default_factory=list)  # the one that each class model is for
 
     @property
     def feature_gain(self) -> Array:
@@ -47,7 +48,10 @@ class Knowledge:
         if features > MANY_FEATURES:
             classes = [_without_ranges(model) for model in classes]
         revision, provisional = message.dynamics_revision, bool(message.provisional)
-        return type(self)(dynamics, revision, classes, feature_map, provisional, message.recipe)
+        limits = list(message.classes)
+        return type(self)(
+            dynamics, revision, classes, feature_map, provisional, message.recipe, limits
+        )
 
 
 def _without_ranges(model: ClassModel) -> ClassModel:

@@ -24,8 +24,8 @@ def lead(model: ClassModel, x: Array) -> float:
     return float(model.response(x) - model.threshold) / model.response_sd
 
 
-def least_lead(models: Sequence[ClassModel], x: Array) -> float:
-    return min(lead(model, x) for model in models)
+def leads(models: Sequence[ClassModel], x: Array) -> Array:
+    return np.array([lead(model, x) for model in models])
 
 
 def for_surprises(models: Sequence[ClassModel], forecast: Forecast, sds: float) -> float:
@@ -35,13 +35,15 @@ def for_surprises(models: Sequence[ClassModel], forecast: Forecast, sds: float) 
     return max(MARGIN, min(sds * surprise, most))
 
 
-def widest(models: Sequence[ClassModel], x: Array) -> float:
+def narrowed(models: Sequence[ClassModel], x: Array, margins: Array) -> Array:
     """Two limits that face each other leave only so much room. Asking more would not centre `x`."""
-    room = np.inf
-    for pair in combinations(models, 2):
-        normals = np.array([m.coefficients * pair[0].pls.x_scale / m.response_sd for m in pair])
+    margins, now = margins.copy(), leads(models, x)
+    for pair in map(list, combinations(range(len(models)), 2)):
+        normals = np.array([models[k].coefficients / models[k].response_sd for k in pair])
+        normals *= models[0].pls.x_scale
         slopes = np.linalg.norm(normals, axis=1)
         if normals[0] @ normals[1] < -OPPOSED * slopes.prod():
-            leads = [lead(model, x) for model in pair]
-            room = min(room, ROOM_USED * float(slopes[::-1] @ leads / slopes.sum()))
-    return max(room, 0)
+            room, asked = ROOM_USED * slopes[::-1] @ now[pair], slopes[::-1] @ margins[pair]
+            if room < asked:
+                margins[pair] *= max(room, 0) / asked if asked else 0
+    return margins

@@ -69,8 +69,9 @@ class MidCourse:
         leverage = Leverage(known, actuators, directions)
         planned = between.inputs(actuators)
         x = expected + directions @ (planned - u)
-        aim = min(margins.AIM_FOR + between.caution, margins.widest(known.classes, x))
-        if not margins.least_lead(known.classes, x) < aim * (ACT_BELOW if self.goal is None else 1):
+        aim = margins.narrowed(known.classes, x, margins.AIM_FOR + between.cautions(known))
+        enough = aim * (ACT_BELOW if self.goal is None else 1)
+        if not (margins.leads(known.classes, x) < enough).any():
             self.goal = None
             return None
         freedom = between.freedom(leverage, planned - actuators.nominal)
@@ -115,7 +116,7 @@ class MidCourse:
 
 
 def _mend(
-    models: list[ClassModel], x: Array, margin: float, longest: Array, freedom: dict[str, Any]
+    models: list[ClassModel], x: Array, margin: Array, longest: Array, freedom: dict[str, Any]
 ) -> Repair:
     found = repair(models, x, margin=margin, **freedom)
     if found.feasible and (np.abs(found.move) <= longest).all():

@@ -13,6 +13,8 @@ from latentloop.models.plain import Array
 MOST_FREE = 1000
 # Where limits must give way, the good side comes before the models' region, whose price is 1.
 GOOD_SIDE_PRICE = 30.0
+# A wider margin than the usual is not worth leaving that region for, unless it costs little of it.
+MARGIN, WIDER_MARGIN_PRICE = 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,15 @@ class Moves:
             return self.models[0].name_of(part)
         return self.freedom.names[part] if self.freedom.names else f"actuator {part}"
 
-    def limits(self, margin: float | None) -> tuple[list[Slabs], list[Ball]]:
+    def limits(self, margin: Any) -> tuple[list[Slabs], list[Ball]]:
         """The user's limits and each model's. With no `margin`, the good side is not asked for."""
         shift = self.to_move if self.directions is None else self.directions.dot(self.to_move)
         slabs, balls = [], []
-        for number, model in enumerate(self.models, 1):
+        margins = _each(margin, 0.0, len(self.models), "margin").tolist()
+        for number, (model, wanted) in enumerate(zip(self.models, margins, strict=True), 1):
             which = f" of model {number}" if len(self.models) > 1 else ""
             if margin is not None and model.informative:
-                slabs.append(self._good_side(model, shift, margin, which))
+                slabs += self._good_side(model, shift, wanted, which)
             scaled = shift / model.pls.x_scale[:, None]
             slabs.append(self._domain(model, scaled))
             balls += self._box(model, scaled, which)
@@ -129,11 +132,12 @@ class Moves:
         to_move[free, np.arange(len(free))] = self.unit[free]
         return to_move
 
-    def _good_side(self, model: ClassModel, shift: Array, margin: float, which: str) -> Slabs:
-        short = (model.threshold - model.response(self.x)) / model.response_sd + margin
+    def _good_side(self, model: ClassModel, shift: Array, margin: float, which: str) -> list[Slabs]:
+        short = (model.threshold - model.response(self.x)) / model.response_sd + INSIDE
         name = f"the good side{which}" + (" with its margin" if margin else "")
         row = model.coefficients.dot(shift) / model.response_sd
-        return slab(row, short + INSIDE, np.inf, name, GOOD_SIDE_PRICE)
+        prices = {margin: WIDER_MARGIN_PRICE, min(margin, MARGIN): GOOD_SIDE_PRICE}
+        return [slab(row, short + lead, np.inf, name, price) for lead, price in prices.items()]
 
     def _domain(self, model: ClassModel, scaled: Array) -> Slabs:
         scale = model.pls.x_scale

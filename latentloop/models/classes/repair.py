@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from latentloop.models.classes.model import ClassModel
-from latentloop.models.classes.moves import Constraint, Freedom, Moves
+from latentloop.models.classes.moves import MARGIN, Constraint, Freedom, Moves
 from latentloop.models.classes.program import conflict, nearest, shortest
 from latentloop.models.plain import Array
 
 __all__ = ["MARGIN", "Constraint", "Freedom", "Repair", "repair", "step_back"]
 
-MARGIN = 0.5
 # Low enough that a step back is held by its bounds, yet no part moves far for little gain.
 MOVE_COST = 0.2
 MOST_NAMED = 6
@@ -30,13 +29,13 @@ class Repair:
 
 
 def repair(
-    models: Sequence[ClassModel], x: Array, *, margin: float = MARGIN, **freedom: Any
+    models: Sequence[ClassModel], x: Array, *, margin: Any = MARGIN, **freedom: Any
 ) -> Repair:
     """The least move that puts `x` on the good side, in the box and in the domain of each model.
 
-    The response must clear each threshold by `margin` times the model's `response_sd`. A row that
-    does so already gets no move. `freedom` takes the fields of `Freedom`: `directions`, `lower`,
-    `upper`, `constraints`, `fixed`, `weights`, `scales` and `names`.
+    The response must clear each threshold by `margin` (one number or one for each model) times the
+    model's `response_sd`. A row that does so already gets no move. `freedom` takes the fields of
+    `Freedom`: `directions`, `lower`, `upper`, `constraints`, `fixed`, `weights`, `scales`, `names`.
     """
     check_margin(margin)
     moves = Moves(models, x, Freedom(**freedom))
@@ -51,7 +50,7 @@ def repair(
 
 
 def step_back(
-    models: Sequence[ClassModel], x: Array, *, max_step: Any, margin: float = MARGIN, **freedom: Any
+    models: Sequence[ClassModel], x: Array, *, max_step: Any, margin: Any = MARGIN, **freedom: Any
 ) -> Repair:
     """A move toward the good side first and the models' region second. It is never `feasible`.
 
@@ -67,8 +66,8 @@ def step_back(
     return Repair(False, *moves.result(u), "a bounded step, which the models cannot vouch for")
 
 
-def check_margin(margin: float) -> None:
-    if not 0 <= margin < np.inf:
+def check_margin(margin: Any) -> None:
+    if not all(0 <= each < np.inf for each in np.ravel(margin).tolist()):
         raise ValueError(f"margin must be zero or more standard deviations, not {margin}.")
 
 
