@@ -14,6 +14,7 @@ from latentloop.models.pls.scaling import column_squares, standardise
 
 FEWEST_TARGET_ROWS = 3
 FEWEST_FOR_A_FLOOR = 30
+ROWS_FOR_GAPS = 1000
 # Beyond this bound on their condition number, the rows' products give under eight digits.
 MOST_CONDITION = 1e9
 
@@ -96,7 +97,10 @@ def _completed(rows: Array, n_components: int) -> Array:
     if not np.isnan(rows).any():
         return rows
     count = max(1, min(n_components + 2, len(rows) // 3, rows.shape[1] // 2))
-    filled = fit_pca(rows, count).impute(rows)
+    # The plane settles in as many rounds on a sample, which must have some values of each column.
+    sample = np.arange(0, len(rows), max(len(rows) // ROWS_FOR_GAPS, 1))
+    sample = np.union1d(sample, np.isnan(rows).argsort(axis=0, kind="stable")[:10])
+    filled = fit_pca(rows[sample], count).impute(rows)
     return np.where(np.isnan(filled), np.nanmean(rows, axis=0), filled)
 
 
