@@ -88,6 +88,19 @@ def test_steps_bring_a_far_row_back_and_then_stop(case):
     assert model.judge(x).verdict == "good" and not found.move.any()
 
 
+def test_each_model_can_have_a_margin_of_its_own():
+    X, quality = lots(2, rows=300)
+    models = [fit_class_model(X, good, 3) for good in (quality > -0.5, quality < 1.5)]
+    for row, margins in ((quality.argsort()[20], [1, 0.1]), (quality.argsort()[-20], [0.1, 1])):
+        found = repair(models, X[row], margin=margins)
+        leads = [
+            (model.response(found.x) - model.threshold) / model.response_sd for model in models
+        ]
+        assert found.feasible and leads[np.argmax(margins)] == approx(1, abs=1e-4)
+    with pytest.raises(ValueError, match="margin must be one number or 2"):
+        repair(models, X[0], margin=[1, 1, 1])
+
+
 def test_a_row_that_is_good_enough_stays(case):
     model, _, row = case
     assert not model.repair(model.repair(row, margin=1).x).move.any()

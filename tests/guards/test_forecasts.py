@@ -8,7 +8,7 @@ from latentloop.scenarios.runner import prepare, run
 def test_a_forecast_at_one_third_is_far_nearer_than_the_last_batch(commissioned):
     rig = commissioned("mid-batch")
     rig.controller.handle(Operate(action="correction", value=0))
-    health = {each.step: each for each in rig.run(900).all(Health)}
+    health = {each.step: each for each in rig.run(2400).all(Health)}
     batches = rig.all(Batch)[1:]
     ended = np.array([batch.x["inhibitor"] for batch in batches])
     early = [health[batch.first_step + 9] for batch in batches]
@@ -16,6 +16,7 @@ def test_a_forecast_at_one_third_is_far_nearer_than_the_last_batch(commissioned)
     assert errors.std() < np.diff(ended).std() / 3
     chances = np.array([each.forecast for each in early], dtype=float)
     good = rig.on_spec[1:]
+    assert np.isfinite(chances[~good]).sum() >= 5
     assert np.nanmean(chances[good]) > 0.7 > 0.3 > np.nanmean(chances[~good])
 
 
