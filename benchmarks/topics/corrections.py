@@ -1,8 +1,9 @@
 """Correcting batches in the loop.
 
 Each figure is the share of batches that are truly off spec, counted from the upset on and averaged
-over 20 seeds of a bundled scenario, or of the same with another upset. "Uncorrected" is the same
-plant, lots and noise with the inputs left at nominal. Training never sees an upset.
+over 20 seeds of a bundled scenario, or of the same with another upset. The controller was not tuned
+on these seeds. "Uncorrected" is the same plant, lots and noise with the inputs left at nominal.
+Training never sees an upset.
 
 The run-to-run baseline is an EWMA controller on the logarithm of the lab's measured defect index.
 It is given the plant's true gains, and its weight and its largest move are the best of a grid on
@@ -31,7 +32,7 @@ from latentloop.scenarios.schema import Scenario
 from latentloop.simulator.plants.pellets import PelletLine, defect_index
 from latentloop.simulator.service import Simulator, Truth
 
-SEEDS = range(100, 120)
+SEEDS = range(8100, 8120)
 WARM_UP_SAMPLES = 300
 
 

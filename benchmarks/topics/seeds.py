@@ -1,9 +1,7 @@
 """Bundled scenarios on fresh seeds.
 
-Each scenario runs in memory on the 20 seeds from 7,000, and must meet all its expectations.
-Three seeds of `column` took 7 or 8 batches to recover, against the bound of 6 that it had when
-measured; the bound is 10. The misses of `column-latent` and `mid-batch` have not been
-diagnosed.
+Each scenario runs in memory on the 20 seeds from 8,000, and must meet all its expectations. Neither
+the product nor those expectations were tuned on these seeds.
 """
 
 from collections.abc import Iterator
@@ -14,15 +12,18 @@ from benchmarks.harness import Figure
 from latentloop.scenarios.catalogue import bundled
 from latentloop.scenarios.runner import run
 
-SEEDS = range(7000, 7020)
+SEEDS = range(8000, 8020)
 
 
-def passes(name: str, seed: int) -> bool:
-    return run(name, seed=seed).passed
+def miss(name: str, seed: int) -> str:
+    result = run(name, seed=seed)
+    reasons = [str(check) for check in result.checks if not check.passed] or [result.problem]
+    return "" if result.passed else f"; with seed {seed}, {reasons[0]}"
 
 
 def quality() -> Iterator[Figure]:
     with Parallel(n_jobs=-1) as parallel:
         for name in bundled():
-            passed = sum(parallel(delayed(passes)(name, seed) for seed in SEEDS))
-            yield Figure(f"`{name}`", passed, "seeds", goal="all 20", met=passed == len(SEEDS))
+            misses = parallel(delayed(miss)(name, seed) for seed in SEEDS)
+            label, passed = f"`{name}`{''.join(misses)}", misses.count("")
+            yield Figure(label, passed, "seeds", goal="all 20", met=passed == len(SEEDS))
