@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import hadamard
 from sklearn import decomposition
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV
@@ -193,3 +194,13 @@ def test_a_fit_names_an_infinite_value(rows, other):
     X[7, 3], X[2, 1] = -np.inf, other
     with pytest.raises(ValueError, match="-inf in row 7, column 'd'"):
         PLS().fit(pd.DataFrame(X, columns=list("abcde")), y)
+
+
+def test_an_orthogonal_design_gives_every_component_asked_for():
+    # All its eigenvalues are equal, which trips LAPACK's search for only some of them.
+    design = hadamard(256)[:, 1:].astype(float)
+    for count in (1, 5):
+        axes = PCA(count).fit(design).components_
+        assert_allclose(axes @ axes.T, np.eye(count), atol=1e-10)
+    design = hadamard(64)[:, 1:].astype(float)
+    assert_allclose(PLS(63).fit(design, design).predict(design), design, atol=1e-10)

@@ -50,6 +50,7 @@ def _leading(products: Array, count: int) -> tuple[Array, Array]:
 
         with one_thread():
             values, vectors = eigh(products, subset_by_index=[size - count, size - 1])
-    else:
-        values, vectors = np.linalg.eigh(products)
+        if len(values) == count:  # Among equal eigenvalues LAPACK may find fewer, and not say so.
+            return values[::-1], vectors[:, ::-1]
+    values, vectors = np.linalg.eigh(products)
     return values[::-1][:count], vectors[:, ::-1][:, :count]

@@ -69,12 +69,19 @@ def dominant(cross: Array) -> Array:
     """The first right singular vector times its singular value, as a row."""
     few = cross.shape[-2] <= cross.shape[-1]
     square = cross @ cross.mT if few else cross.mT @ cross
-    if square.ndim > 2:
-        values, vectors = np.linalg.eigh(np.where(np.isfinite(square), square, 0))
-        value, first = values[..., None, -1:], vectors[..., -1:].mT
-    else:  # LAPACK finds one eigenvector in a third of the time, but takes no stack.
+    value, first = _leading(square)
+    return first @ cross if few else first * np.sqrt(value)
+
+
+def _leading(square: Array) -> tuple[Array, Array]:
+    """The largest eigenvalue and its vector as a row, of a matrix or a stack of them."""
+    if square.ndim == 2:  # LAPACK finds one eigenvector in a third of the time, but takes no stack.
         last = len(square)
         with one_thread() if last > 150 else nullcontext():  # A small one starts no threads.
-            values, vector, *_ = scipy.linalg.lapack.dsyevx(square, range="I", il=last, iu=last)
-        value, first = values[0], vector.T
-    return first @ cross if few else first * np.sqrt(value)
+            values, vector, found, _, failed = scipy.linalg.lapack.dsyevx(
+                square, range="I", il=last, iu=last
+            )
+        if found == 1 and not failed:  # It may find none among equal eigenvalues.
+            return values[0], vector.T
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(square), square, 0))
+    return values[..., None, -1:], vectors[..., -1:].mT
