@@ -147,7 +147,8 @@ class Correction:
         margin = max(needed, margins.AIM_FOR) + cautions
         found = self._solve(verdict, x_free, present, margin, leverage)
         needless = leverage.negligible(found.move) or (
-            bool((margins.leads(models, x_free) >= needed + cautions).all())
+            not actuators.stuck.any()  # or the plant cannot return to the nominal settings
+            and bool((margins.leads(models, x_free) >= needed + cautions).all())
             and all(model.is_valid(x_free) for model in models)
         )
         self.calm = self.calm + 1 if needless else 0

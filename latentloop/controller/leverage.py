@@ -80,11 +80,13 @@ class Leverage:
         dynamics, actuators, in_sds = self.known.dynamics, self.actuators, self._in_sds
         if dynamics is None or dynamics.gain_covariance is None:
             return np.zeros((0, len(actuators.names)))
-        moves = actuators.excitation[:, None] * actuators.free_directions
+        # To make up for a stuck actuator has no effect overall, yet is no move in the dark.
+        free = free_directions(actuators.equalities, actuators.excitation * ~actuators.stuck)
+        moves = actuators.excitation[:, None] * free
         covariance = dynamics.gain_covariance.reshape(2 * dynamics.gain.shape)
         error = moves.T @ np.einsum("ik,iakb->ab", in_sds.T @ in_sds, covariance) @ moves
         error += 1e-12 * np.eye(len(error))
         effect = in_sds @ dynamics.gain @ moves
         squares, directions = eigh(effect.T @ effect, error)
-        rows = directions[:, squares < KNOWN_AT**2].T @ error @ actuators.free_directions.T
+        rows = directions[:, squares < KNOWN_AT**2].T @ error @ free.T
         return rows / np.linalg.norm(rows, axis=1, keepdims=True) / actuators.excitation

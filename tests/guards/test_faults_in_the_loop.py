@@ -59,6 +59,16 @@ def test_the_others_work_around_a_stuck_valve_until_it_is_free(commissioned):
     assert rig.within_limits
 
 
+def test_the_others_go_on_making_up_for_a_valve_stuck_away_from_nominal(commissioned):
+    rig = commissioned("pellets").fault("stuck", "cutter_speed")
+    rig.plant._u = rig.plant._u | {"cutter_speed": 1100.0}
+    rig.run(600)
+    assert rig.health.distrusted == {"cutter_speed": 1}
+    assert "relax" not in rig.causes
+    assert rig.causes[-3:] == ["repair"] * 3
+    assert rig.all(Sample)[-1].u["melt_pressure"] < 82
+
+
 def test_the_plant_is_held_when_every_sensor_is_lost(commissioned):
     rig = commissioned("column").operate("upset", "feed").run(200)
     for tag in rig.plant.unit.measurement_names:
