@@ -290,6 +290,15 @@ def test_a_loop_that_rings_is_detuned_and_settles():
     assert_allclose(Y[-100:], 1, atol=0.01)
 
 
+def test_meeting_a_cycling_disturbance_is_not_ringing():
+    plant, mpc, errors = Plant(wood_berry), MPC(wood_berry, -4, 4), []
+    for step in range(1000):
+        errors.append(plant.y + np.array([4, 0]) * np.sin(2 * np.pi * step / 200))
+        plant.step(mpc.step(errors[-1], [0, 0]))
+    assert not mpc.state.swings.unstable
+    assert np.abs(errors[-200:]).max() < 0.4
+
+
 def test_noise_and_swinging_setpoints_do_not_detune():
     plant, mpc = Plant(wood_berry), MPC(wood_berry, -1, 1)
     for seed, size in enumerate(0.2 * (-1.5) ** np.arange(8)):

@@ -182,10 +182,14 @@ class MPC:
     def _watch_swings(self, setpoint: Array) -> None:
         state, aims = self._state, np.where(np.isfinite(setpoint), setpoint, 0)
         known = state.swings.unstable
-        state.swings.look(state.u / state.u_scale, aims, self._response.settling)
+        state.swings.look(state.u / state.u_scale, aims, self._response.settling, self._swinging)
         if state.swings.unstable and not known:
             self._use(self._response, self._hold)
             self.problem = DETUNED
+
+    def _swinging(self) -> Array:
+        observer, state = self._observer, self._state
+        return np.array([observer.outputs(state), observer.effect(state)]) / self._response.y_scale
 
     def _watch_sign(self, setpoint: Array) -> None:
         """Hold a doubtful direction that does not answer, and free it if it then does."""

@@ -43,7 +43,7 @@ class MPCState:
     trial: Trial = field(default_factory=Trial)
     """What is known so far about the sign of a doubtful gain direction."""
     swings: Swings = field(default_factory=Swings)
-    """Whether the inputs swing ever wider."""
+    """Whether the inputs go on swinging."""
     version: int = 1
 
 
@@ -89,6 +89,11 @@ class Observer:
     def outputs(self, state: MPCState) -> Array:
         """The estimate of the present outputs."""
         return self.output.dot(state.estimate)
+
+    def effect(self, state: MPCState) -> Array:
+        """The part of the present outputs that the model puts down to the inputs."""
+        transient = self.output[:, : self.pending.start] @ state.estimate[: self.pending.start]
+        return transient + self.response.gain @ state.inputs[-1]
 
     def at_rest(self, u: Array) -> MPCState:
         response = self.response

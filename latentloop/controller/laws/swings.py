@@ -1,6 +1,9 @@
 """Notices inputs that go on swinging, as they do if the model's dynamics are too far off."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from latentloop.models.plain import Array
 
@@ -15,6 +18,9 @@ UNUSUAL = 3.5
 
 RINGING, EARLY, WIDE = 0.85, 8, 0.25
 """Among a setpoint's first swings, wide ones that each keep this share of the last are ringing."""
+
+CANCELLED = 0.5
+"""If the outputs swing less than this share of the inputs' effect, a disturbance is being met."""
 
 LOOKS = 50
 """About how often the inputs are looked at in a settling time."""
@@ -35,9 +41,9 @@ class Swing:
     rings: int = 0
 
     @property
-    def unstable(self) -> bool:
+    def growing(self) -> bool:
         unusual = self.last_width > min(UNUSUAL * self.usual_width, HUGE)
-        return self.rings >= IN_A_ROW or (self.growths >= IN_A_ROW and unusual)
+        return self.growths >= IN_A_ROW and unusual
 
     def follow(self, level: float) -> None:
         width = abs(self.reach - self.start)
@@ -61,13 +67,27 @@ class Swings:
     aims: list[float] = field(default_factory=list)
     inputs: list[Swing] = field(default_factory=list)
     unstable: bool = False
+    extremes: Array | None = None  # the least and the most of `outputs` while an input rings
 
-    def look(self, levels: Array, aims: Array, settling: int) -> None:
-        """Take in the scaled inputs, and say in `wait` how many samples to skip."""
+    def look(self, levels: Array, aims: Array, settling: int, outputs: Callable[[], Array]) -> None:
+        """Take in the scaled inputs, and say in `wait` how many samples to skip.
+
+        `outputs` gives a row of the scaled outputs, and one of the inputs' modelled effect on them.
+        """
         self.wait = settling // LOOKS
         if aims.tolist() != self.aims:
             self.aims = aims.tolist()
             self.inputs = [Swing(level, level) for level in levels.tolist()]
+        rings = 0
         for swing, level in zip(self.inputs, levels.tolist(), strict=True):
             swing.follow(level)
-            self.unstable |= swing.unstable
+            self.unstable |= swing.growing
+            rings = max(rings, swing.rings)
+        if not rings or self.unstable:
+            self.extremes = None
+            return
+        now = outputs()
+        low, high = (now, now) if self.extremes is None else self.extremes
+        self.extremes = np.array([np.minimum(low, now), np.maximum(high, now)])
+        seen, effect = np.linalg.norm(self.extremes[1] - self.extremes[0], axis=1).tolist()
+        self.unstable = rings >= IN_A_ROW and seen >= CANCELLED * effect
