@@ -39,19 +39,19 @@ def even_places(table: Table) -> tuple[Array, float | None, str | None]:
     return np.append(0, counts.cumsum()).astype(int), step, unit
 
 
-def sample_seconds(table: Table) -> float | None:
-    """The usual time between rows, if they have timestamps."""
-    gaps, _ = _gaps(table)
-    return float(np.median(gaps)) if table.times is not None and len(gaps) else None
+def usual_step(table: Table) -> tuple[float | None, str]:
+    """The usual time between rows and its unit, if they have times."""
+    gaps, unit = _gaps(table)
+    timed = len(gaps) and not is_identifier(str(table.frame.index.name))
+    return float(np.median(gaps)) if timed else None, unit
 
 
 def delay_places(table: Table, max_delay: int) -> Array:
     """Each row's sample number, with every gap cut to the least that no delay reaches across."""
-    index, (gaps, unit) = table.frame.index, _gaps(table)
-    if max_delay <= 0 or not len(gaps) or is_identifier(str(index.name)):
+    index, (usual, unit) = table.frame.index, usual_step(table)
+    if max_delay <= 0 or usual is None:
         return np.arange(len(index))
-    usual = np.median(gaps)
-    steps = np.minimum(gaps / (usual or np.inf), max_delay + 1)
+    steps = np.minimum(_gaps(table)[0] / (usual or np.inf), max_delay + 1)
     whole = np.maximum(np.rint(steps), 1)
     if (uneven := np.abs(steps - whole) > JITTER).any():
         raise ValueError(

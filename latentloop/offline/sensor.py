@@ -14,7 +14,7 @@ from latentloop.models.plain import Array, to_plain
 from latentloop.models.sensors.design import delayed
 from latentloop.models.sensors.fitting import SensorFit, fill_with_means, fit_sensor
 from latentloop.models.sensors.model import SensorModel
-from latentloop.offline.sampling import delay_places, on_grid, sample_seconds
+from latentloop.offline.sampling import delay_places, on_grid, usual_step
 
 MOST_STORED_CELLS = 5_000_000
 MOST_TARGETS_TOLD = 5
@@ -48,7 +48,7 @@ def fit(
     """Fit a sensor for `targets`. `settings` go to `fit_sensor`."""
     lab = table.numbers(dict.fromkeys(table.names(targets)))
     readings = table.numbers(table.names(columns) if columns else None, [*targets, *exclude])
-    seconds = sample_seconds(table) if max_delay > 0 else None
+    step, unit = usual_step(table) if max_delay > 0 else (None, "")
     positions = delay_places(table, max_delay)
     X, Y = (on_grid(part, positions).to_numpy() for part in (readings, lab))
     tags, targets = list(readings.columns), list(lab.columns)
@@ -59,7 +59,8 @@ def fit(
     training = {
         "file": table.source,
         "rows": len(found.rows),
-        "sample_seconds": seconds,
+        "sample_seconds": step if unit == "s" else None,
+        "other_step": [step, unit] if step and unit != "s" else None,
         "search": search and asdict(search),
         "seed": settings.get("seed", 0),
     }
@@ -99,11 +100,12 @@ def score(saved: SavedModel, table: Table) -> pd.DataFrame:
 
 def spaced_readings(saved: SavedModel, model: SensorModel, table: Table) -> tuple[Array, Array]:
     """The sensor's tags, with empty rows for gaps in time, and where the table's rows are."""
-    seconds = saved.training.get("sample_seconds") if model.max_delay else None
-    if seconds and (actual := sample_seconds(table)) and abs(actual / seconds - 1) > 0.05:
+    step, unit = saved.training.get("other_step") or (saved.training.get("sample_seconds"), "s")
+    actual, its_unit = usual_step(table)
+    if model.max_delay and step and actual and its_unit == unit and abs(actual / step - 1) > 0.05:
         raise ValueError(
-            f"the sensor's delays count rows {seconds:g} s apart, but those of {table.source} "
-            f"are {actual:g} s apart"
+            f"the sensor's delays count rows {step:g} {unit} apart, but those of {table.source} "
+            f"are {actual:g} {unit} apart"
         )
     positions = delay_places(table, model.max_delay)
     return on_grid(table.numbers(model.tags), positions).to_numpy(), positions
