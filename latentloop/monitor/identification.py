@@ -61,7 +61,8 @@ class Identification:
             and tick.phase not in (*_EXPERIMENT_PHASES, "learn")
         )
         if watching and self.watch is not None and self.watch.update(tick.y, expected):
-            self.mismatched, self.experiment_rows = True, 0
+            # The moves that showed the mismatch tell more of the settled gains than a probe does.
+            self.mismatched, self.experiment_rows = True, self.watch.samples_since_change
             tick.event(
                 "model_mismatch", "The plant no longer answers as its model does.", "warning"
             )
@@ -69,7 +70,7 @@ class Identification:
 
     def _follow_experiment(self, tick: Tick, settings: DynamicsSettings) -> None:
         if tick.phase in _EXPERIMENT_PHASES:
-            began = self.phase not in _EXPERIMENT_PHASES
+            began = self.phase not in _EXPERIMENT_PHASES and not self.mismatched
             self.experiment_rows = 1 if began else self.experiment_rows + 1
             self.wanted |= tick.phase == "identify" != self.phase
         elif tick.phase is None and (self.run is None or self.mismatched) and settings.every:

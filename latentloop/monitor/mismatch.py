@@ -32,6 +32,7 @@ class MismatchWatch:
     last_means: Array | None = None
     missed: list[bool] = field(default_factory=list)
     spans_since_move: int = _SPANS_PER_MOVE
+    began: list[int] = field(default_factory=list)  # the samples taken before each of those moves
 
     @classmethod
     def learn(cls, model: DynamicModel, measured: Array, expected: Array) -> Self:
@@ -42,6 +43,12 @@ class MismatchWatch:
         usual = np.sqrt((changes**2).mean(axis=0)).filled(0)
         # With no noise at all, errors of a hundredth of the outputs' range are still no matter.
         return cls(History(length), np.maximum(usual, 0.002 * np.ptp(expected, axis=0)) + 1e-100)
+
+    @property
+    def samples_since_change(self) -> int:
+        """From the first move that missed, by when the plant had changed."""
+        moves = zip(reversed(self.began), reversed(self.missed), strict=False)
+        return max((self.span.count - at for at, missed in moves if missed), default=0)
 
     def update(self, measured: Array, expected: Array) -> bool:
         """Take a sample, and say whether the evidence of a mismatch is now complete."""
@@ -57,5 +64,6 @@ class MismatchWatch:
         if min(moved, predicted) > _CLEAR:
             if self.spans_since_move >= _SPANS_PER_MOVE:
                 self.missed, self.spans_since_move = [*self.missed, False][-_MOVES_KEPT:], 0
+                self.began = [*self.began, self.span.count - 2 * self.span.capacity][-_MOVES_KEPT:]
             self.missed[-1] |= bool(error > max(_CLEAR, _TOLERATED_SHARE * predicted))
         return sum(self.missed) >= _MISSES_NEEDED

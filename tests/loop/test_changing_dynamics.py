@@ -34,6 +34,13 @@ def test_a_drifted_gain_is_noticed_identified_again_and_swapped_in_without_a_bum
     assert moves[swapped.step + 1] <= moves.loc[noticed.step : swapped.step].max()
 
 
+def test_the_new_model_also_learns_from_the_moves_that_showed_the_mismatch():
+    # With this seed the probe alone leaves two of the column's directions unknown.
+    result = run("column-drift", seed=8009)
+    assert "blind_directions" not in {event.code for event in result.events}
+    assert result.passed
+
+
 def test_loads_are_not_taken_for_a_change_in_the_dynamics():
     loads = [Upset(name="top_composition", at=at, until=at + 330, size=2) for at in (900, 1800)]
     assert "model_mismatch" not in {event.code for event in run(stepping(upsets=loads)).events}
