@@ -13,6 +13,8 @@ import pytest
 from msgspec.structs import replace
 
 from latentloop.bus.client import BrokerAddress, MqttClient
+from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.plain import from_plain
 from latentloop.scenarios.runner import prepare, run
 from latentloop.simulator.settings import Upset
 from tests.brokers import free_port, is_listening, program, wait_until
@@ -92,6 +94,14 @@ def test_two_limits_that_face_each_other_do_not_drive_an_input_to_its_end():
     result = run(prepare("mid-batch"), seed=7008)
     assert result.samples["u_jacket"].iloc[3400:].mean() == pytest.approx(75, abs=2)
     assert result.metrics["off_spec_rate"] <= 0.03
+
+
+def test_a_model_with_a_very_slow_tail_still_gets_a_plan():
+    result = run(prepare("column"), seed=9016)
+    elements = from_plain(result.model.dynamics, DynamicModel).elements
+    assert max(lag for row in elements for element in row for lag in element.lags) > 300
+    assert "safe_move" not in {event.code for event in result.events}
+    assert result.passed
 
 
 def test_an_upset_of_a_kind_that_training_never_saw_raises_an_alarm_and_is_corrected():

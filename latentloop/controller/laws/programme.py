@@ -27,7 +27,10 @@ class Quadratic:
     """Minimises `x'Hx / 2 + f'x` with `low <= rows @ x + offset <= high`; the last rows soft."""
 
     def __init__(self, hessian: Array, rows: Array, n_soft: int, price: float) -> None:
-        self.rows = np.ascontiguousarray(rows)
+        # Long blocks of moves weigh far more than short ones, which daqp would take for singular.
+        self._scale = hessian.diagonal() ** -0.5
+        hessian = hessian * np.outer(self._scale, self._scale)
+        self.rows = np.ascontiguousarray(rows * self._scale)
         # Each solve starts cold, so that its result does not hang on the solves before it.
         self._sense = np.zeros(len(rows), dtype=np.intc)
         self._sense[len(rows) - n_soft :] = SOFT
@@ -39,11 +42,12 @@ class Quadratic:
             self._solver.soft_weights(rho_l=bound / price, rho_u=bound / price)
 
     def solve(self, gradient: Array, low: Array, high: Array) -> Array:
+        gradient = gradient * self._scale
         self._solver.update(f=gradient, bupper=high, blower=low, sense=self._sense.copy())
         solution, _, flag, _ = self._solver.solve()
         if flag <= 0 or not np.isfinite(solution).all():
             raise UnsolvedError(f"the solver stopped with code {flag}")
-        return solution
+        return solution * self._scale
 
 
 @dataclass(frozen=True)
