@@ -30,6 +30,8 @@ from latentloop.models.running import ModelRun
 LONGEST_BATCH = 10_000
 # One step in the dark, as a share of each actuator's excitation.
 BOUNDED_STEP = 0.75
+# In excitations: how far to go for more room between two limits, and more for each unit of caution.
+DETOUR, DETOUR_PER_CAUTION = 1.0, 2.5
 CALM_BATCHES = 3
 AWAITED_GRADES = 50
 # This many of the class model's spreads past its threshold, a failure is no matter of chance.
@@ -227,15 +229,30 @@ class Correction:
         freedom = self.freedom(leverage, np.zeros_like(present))
         found, narrower = None, margins.narrowed(models, x_free, margin)
         if verdict.verdict != "unknown":
-            found = repair(models, x_free, margin=margin, **freedom)
-            if not found.feasible and (narrower < margin).any():
-                found = repair(models, x_free, margin=narrower, **freedom)
+            found = repair(models, x_free, margin=narrower, **freedom)
+            if found.feasible and (narrower < margin).any():
+                reach = (DETOUR + DETOUR_PER_CAUTION * self.caution) * leverage.actuators.excitation
+                wider = (
+                    repair(models, x_free, margin=m, **freedom)
+                    for m in (margin, (margin + narrower) / 2)
+                )
+                found = _toward(
+                    found, next((each for each in wider if each.feasible), found), reach
+                )
         if found is None or not found.feasible:
             longest = BOUNDED_STEP * leverage.actuators.excitation
             found = _step(models, x_free, narrower, present, longest, freedom)
         rows, ends = self._frontier_limits(leverage.known)
         frontier.pressed = bool((rows @ found.move >= 0.9 * ends).any() and found.move.any())
         return found
+
+
+def _toward(near: Repair, far: Repair, reach: Array) -> Repair:
+    """As far from one repair to another as `reach` allows. All between them are repairs too."""
+    share = 1 / max(np.abs((far.move - near.move) / reach).max(), 1)
+    return Repair(
+        True, near.x + share * (far.x - near.x), near.move + share * (far.move - near.move)
+    )
 
 
 def _step(

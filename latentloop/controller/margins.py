@@ -12,9 +12,8 @@ from latentloop.models.plain import Array
 
 # A moved plant is where the class models know least, so it gets more than `MARGIN`.
 AIM_FOR = 1.0
-# A model fitted to labels flattens out past the average good batch. To ask for much more than that
-# batch's lead would drive the inputs to their limits.
-PAST_AVERAGE = 0.25
+# How far past the average good batch to aim at most: with a plain model, and with a steep one.
+PAST_AVERAGE, PAST_AVERAGE_IF_STEEP = 1.5, 0.25
 # The cosine from which two limits count as one window, and the share of its room to ask for.
 OPPOSED, ROOM_USED = 0.5, 0.9
 
@@ -31,8 +30,18 @@ def leads(models: Sequence[ClassModel], x: Array) -> Array:
 def for_surprises(models: Sequence[ClassModel], forecast: Forecast, sds: float) -> float:
     """The margin that allows for `sds` of the forecast's usual surprise."""
     surprise = max(forecast.spread(model.coefficients) / model.response_sd for model in models)
-    most = max(lead(model, model.good_mean) for model in models) + PAST_AVERAGE
-    return max(MARGIN, min(sds * surprise, most))
+    return max(MARGIN, min(sds * surprise, max(map(_attainable, models))))
+
+
+def _attainable(model: ClassModel) -> float:
+    """The most lead to ask for. More may not exist, and would drive the inputs to their limits.
+
+    A fit to labels flattens out over the good batches where it can. It does so by setting features
+    that move together against each other, which takes steep coefficients.
+    """
+    steepness = np.linalg.norm(model.coefficients * model.pls.x_scale) / model.response_sd
+    past = max(PAST_AVERAGE / max(float(steepness), 1) ** 2, PAST_AVERAGE_IF_STEEP)
+    return lead(model, model.good_mean) + past
 
 
 def narrowed(models: Sequence[ClassModel], x: Array, margins: Array) -> Array:
