@@ -6,7 +6,7 @@ such batch, so moves on their way are not made twice, and it ends by itself when
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,16 @@ from latentloop.controller.forecast import Forecast
 from latentloop.controller.frontier import Frontier
 from latentloop.controller.knowledge import Knowledge
 from latentloop.controller.leverage import Leverage
+from latentloop.controller.mending import Mending
 from latentloop.controller.settings import CorrectionSettings
 from latentloop.models.classes.model import ClassModel
-from latentloop.models.classes.repair import Constraint, Repair, repair, step_back
+from latentloop.models.classes.repair import Constraint, Repair
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.history import History
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
 
 LONGEST_BATCH = 10_000
-# One step in the dark, as a share of each actuator's excitation.
-BOUNDED_STEP = 0.75
-# In excitations: how far to go for more room between two limits, and more for each unit of caution.
-DETOUR, DETOUR_PER_CAUTION = 1.0, 2.5
 CALM_BATCHES = 3
 AWAITED_GRADES = 50
 # This many of the class model's spreads past its threshold, a failure is no matter of chance.
@@ -227,46 +224,10 @@ class Correction:
         models, frontier = leverage.known.classes, self._frontier(leverage.known)
         frontier.note(enough=(verdict.response or 0) >= (verdict.threshold or 0))
         freedom = self.freedom(leverage, np.zeros_like(present))
-        found, narrower = None, margins.narrowed(models, x_free, margin)
-        if verdict.verdict != "unknown":
-            found = repair(models, x_free, margin=narrower, **freedom)
-            if found.feasible and (narrower < margin).any():
-                reach = (DETOUR + DETOUR_PER_CAUTION * self.caution) * leverage.actuators.excitation
-                wider = (
-                    repair(models, x_free, margin=m, **freedom)
-                    for m in (margin, (margin + narrower) / 2)
-                )
-                found = _toward(
-                    found, next((each for each in wider if each.feasible), found), reach
-                )
+        mending = Mending(models, x_free, margin, leverage.actuators.excitation, freedom)
+        found = None if verdict.verdict == "unknown" else mending.repair(self.caution)
         if found is None or not found.feasible:
-            longest = BOUNDED_STEP * leverage.actuators.excitation
-            found = _step(models, x_free, narrower, present, longest, freedom)
+            found = mending.step(present)
         rows, ends = self._frontier_limits(leverage.known)
         frontier.pressed = bool((rows @ found.move >= 0.9 * ends).any() and found.move.any())
         return found
-
-
-def _toward(near: Repair, far: Repair, reach: Array) -> Repair:
-    """As far from one repair to another as `reach` allows. All between them are repairs too."""
-    share = 1 / max(np.abs((far.move - near.move) / reach).max(), 1)
-    return Repair(
-        True, near.x + share * (far.x - near.x), near.move + share * (far.move - near.move)
-    )
-
-
-def _step(
-    models: list[ClassModel],
-    x_free: Array,
-    margin: Array,
-    present: Array,
-    longest: Array,
-    freedom: dict[str, Any],
-) -> Repair:
-    """A step from `present`. It pays for its distance from nominal, so none pile up idly."""
-    ends = np.clip([present - longest, present + longest], freedom["lower"], freedom["upper"])
-    near = freedom | {"lower": ends[0], "upper": ends[1]}
-    found = step_back(models, x_free, margin=margin, max_step=np.inf, **near)
-    if ((ends[0] <= found.move) & (found.move <= ends[1])).all():
-        return found
-    return replace(found, x=x_free + freedom["directions"] @ present, move=present)

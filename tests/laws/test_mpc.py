@@ -270,22 +270,13 @@ def test_latent_channels_alone_settle_where_the_rows_barely_show_the_weak_gains(
     assert np.abs(errors[:, -100:]).max() < 0.1
 
 
-def test_a_loop_that_swings_ever_wider_is_detuned_and_settles():
+@pytest.mark.parametrize(("true_delay", "samples"), [(7, 1000), (5.6, 400)])
+def test_a_loop_that_swings_ever_wider_or_rings_is_detuned_and_settles(true_delay, samples):
     def delayed_by(delay):
         return DynamicModel.from_elements([[Element(2, (20,), delay=delay)]])
 
-    plant, mpc = Plant(delayed_by(7)), MPC(delayed_by(2), -4, 4)
-    Y, _ = plant.run(mpc, 1, 1000)
-    assert mpc.state.swings.unstable
-    assert_allclose(Y[-100:], 1, atol=0.01)
-
-
-def test_a_loop_that_rings_is_detuned_and_settles():
-    def delayed_by(delay):
-        return DynamicModel.from_elements([[Element(2, (20,), delay=delay)]])
-
-    plant, mpc = Plant(delayed_by(5.6)), MPC(delayed_by(2), -4, 4)
-    Y, _ = plant.run(mpc, 1, 400)
+    plant, mpc = Plant(delayed_by(true_delay)), MPC(delayed_by(2), -4, 4)
+    Y, _ = plant.run(mpc, 1, samples)
     assert mpc.state.swings.unstable
     assert_allclose(Y[-100:], 1, atol=0.01)
 
