@@ -1,6 +1,7 @@
 """Finds the move from nominal that mends the forecast batch, or a bounded step toward that."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Mending:
 
     def repair(self, caution: float) -> Repair:
         """Between two limits: the repair that shares their room, and a short detour for more."""
-        shared = margins.narrowed(self.models, self.x_free, self.margin)
+        shared = self._shared
         near = self._least(shared)
         if near.feasible and (shared < self.margin).any():
             reach = (DETOUR + DETOUR_PER_CAUTION * caution) * self.excitation
@@ -42,11 +43,14 @@ class Mending:
         longest, freedom = BOUNDED_STEP * self.excitation, self.freedom
         ends = np.clip([present - longest, present + longest], freedom["lower"], freedom["upper"])
         near = freedom | {"lower": ends[0], "upper": ends[1]}
-        shared = margins.narrowed(self.models, self.x_free, self.margin)
-        found = step_back(self.models, self.x_free, margin=shared, max_step=np.inf, **near)
+        found = step_back(self.models, self.x_free, margin=self._shared, max_step=np.inf, **near)
         if ((ends[0] <= found.move) & (found.move <= ends[1])).all():
             return found
         return replace(found, x=self.x_free + freedom["directions"] @ present, move=present)
+
+    @cached_property
+    def _shared(self) -> Array:
+        return margins.narrowed(self.models, self.x_free, self.margin)
 
     def _least(self, margin: Array) -> Repair:
         return repair(self.models, self.x_free, margin=margin, **self.freedom)
