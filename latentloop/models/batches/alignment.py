@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from latentloop.models.means import column_means
 from latentloop.models.plain import Array
 
 ALIGNMENTS = ("auto", "time", "warp", "indicator", "stretch")
@@ -72,8 +73,7 @@ class Alignment:
 def _means(rows: Array, stride: int) -> Array:
     """The mean of each whole run of `stride` rows; NaN where it has no value."""
     runs = rows[: len(rows) // stride * stride].reshape(-1, stride, rows.shape[1])
-    counts = (~np.isnan(runs)).sum(axis=1)
-    return np.nansum(runs, axis=1) / np.where(counts, counts, np.nan)
+    return column_means(runs.swapaxes(0, 1))
 
 
 def _cheapest_ends(rows: Array, reference: Array) -> Array:
