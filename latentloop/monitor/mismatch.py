@@ -29,7 +29,7 @@ _ALIKE = 0.7
 
 @dataclass
 class Move:
-    """The model's change in the span in which it missed most, and that error, in usual errors."""
+    """The model's change over the whole move, and its error, in usual errors."""
 
     began: int  # the samples taken before it
     predicted: Array
@@ -41,7 +41,9 @@ class Move:
         alike = abs(along) > _ALIKE * np.linalg.norm(self.predicted) * np.linalg.norm(
             other.predicted
         )
-        return bool(alike and along * (self.error @ other.error) < 0)
+        # A move that came out right in the end was only early or late, and says nothing of a gain.
+        clear = min(np.abs(self.error).max(), np.abs(other.error).max()) > _CLEAR
+        return bool(alike and clear and along * (self.error @ other.error) < 0)
 
 
 @dataclass
@@ -87,15 +89,16 @@ class MismatchWatch:
         self.spans_since_move += 1
         clear, asked = min(moved, predicted) > _CLEAR, self.spans_to_start and not self.disturbed
         if clear and asked and self.spans_since_move >= _SPANS_PER_MOVE:
-            move = Move(self.span.count - 2 * self.span.capacity, model, 0 * model)
+            move = Move(self.span.count - 2 * self.span.capacity, 0 * model, 0 * model)
             self.moves, self.spans_since_move = [*self.moves, move][-_MOVES_KEPT:], 0
         judging = self.spans_since_move < _SPANS_PER_MOVE
-        if clear and judging and error > max(_CLEAR, _TOLERATED_SHARE * predicted):
+        if judging:
             move = self.moves[-1]
-            if error > np.abs(move.error).max():
-                move.predicted, move.error, move.missed = model, plant - model, True
+            move.predicted, move.error = move.predicted + model, move.error + plant - model
+            move.missed |= bool(clear and error > max(_CLEAR, _TOLERATED_SHARE * predicted))
         self.spans_to_start = max(self.spans_to_start - 1, 0)
         self.disturbed = bool(error > max(_CLEAR, predicted) and not judging)
         misses = [move for move in self.moves if move.missed]
-        repeated = not any(one.contradicts(other) for one, other in combinations(misses, 2))
-        return len(misses) >= _MISSES_NEEDED and repeated
+        if len(misses) < _MISSES_NEEDED or self.spans_since_move < _SPANS_PER_MOVE - 1:
+            return False
+        return not any(one.contradicts(other) for one, other in combinations(misses, 2))

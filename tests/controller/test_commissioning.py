@@ -24,9 +24,9 @@ HEATER = {
 }
 
 
-def commission(samples, plant=HEATER, **controller):
+def commission(samples, plant=HEATER, seed=None, **controller):
     changes = {"samples": samples, "plant": plant, "controller": controller}
-    return run(prepare("heater", changes=changes | {"monitor": {}, "expect": []}))
+    return run(prepare("heater", changes=changes | {"monitor": {}, "expect": []}), seed=seed)
 
 
 def raised(result, code):
@@ -40,6 +40,13 @@ def test_a_reactor_that_ignites_is_identified_within_its_limits_and_then_control
     assert result.metrics["final_error"] < 0.3
     moves = (result.samples["u_coolant"] - 300).abs()
     assert 0 < moves.loc[:38].max() <= 0.002 * 40 + 1e-9
+
+
+def test_a_reactor_whose_gain_bends_is_not_taken_to_have_changed():
+    levels = enumerate([330, 318, 326, 331, 317, 330, 320])
+    steps = [{"at": 900 + 150 * k, "y": {"temperature": level}} for k, level in levels]
+    # With this seed the moves are late by more than their ends are off.
+    assert not raised(commission(2000, {"kind": "cstr"}, 4, setpoints=steps), "model_mismatch")
 
 
 def test_a_load_in_mid_test_makes_it_back_off_and_then_go_on():
