@@ -272,6 +272,75 @@ def ogunnaike_ray() -> Case:
     )
 
 
+def wardle_wood() -> Case:
+    """Slow, with dead times and strong interaction, 2 x 2: Wardle and Wood's column.
+
+    As tabulated by Luyben (1986), in minutes and deviations from the operating point. The load is a
+    loss of heat to the reboiler.
+    """
+    rows = [
+        [Element(0.126, [60], 6), Element(-0.101, [48, 45], 12)],
+        [Element(0.094, [38], 8), Element(-0.12, [35], 8)],
+    ]
+    return Case(
+        "wardle-wood",
+        transfer_matrix(rows, [0, 0], [0, 0], input_load=[0, -2], sample_time=2),
+        [Actuator("reflux", -30, 0, 30, 3), Actuator("steam", -30, 0, 30, 3)],
+        [Measurement("top", -1, 1, 0.008), Measurement("bottom", -1, 1, 0.008)],
+        setpoints={0: [0, 0], 60: [0.4, 0], 310: [0.4, 0.45], 560: [-0.2, 0.1]},
+        load_from=810,
+        task_samples=1060,
+    )
+
+
+def drum_level() -> Case:
+    """Integrating with inverse response: a boiler drum, whose level shrinks as cold water enters.
+
+    0.547 (1 - 0.418 s) / (s (1.06 s + 1)), after Luyben, Ind. Eng. Chem. Res. 42 (2003), in minutes
+    and deviations, with his dead time as a lag. The load is more steam.
+    """
+
+    def derivatives(x: Array, u: Array, loaded: bool) -> list[Array]:
+        (_, flow, valve), (feedwater,) = x, u
+        return [0.547 * flow, (valve - 0.15 * loaded - flow) / 1.06, (feedwater - valve) / 0.1]
+
+    return Case(
+        "drum-level",
+        differential(derivatives, lambda x, u: [x[0] - 0.418 * 0.547 * x[1]], [0, 0, 0], 0.1),
+        [Actuator("feedwater", -2, 0, 2, 0.2)],
+        [Measurement("level", -1.5, 1.5, 0.01)],
+        setpoints={0: [0], 60: [0.6], 260: [-0.4]},
+        load_from=460,
+        task_samples=700,
+    )
+
+
+def oscillating_reactor() -> Case:
+    """A start near a limit, nonlinear: an exothermic reactor that rings as its product weakens.
+
+    Morningred, Paden, Seborg and Mellichamp, Chemical Engineering Science 47 (1992), in minutes,
+    l/min, mol/l and K. A little above the upper limit it is unstable. The load is a cooler feed.
+    """
+
+    def derivatives(x: Array, u: Array, loaded: bool) -> list[Array]:
+        (concentration, temperature), (coolant,) = x, u
+        rate = 7.2e10 * np.exp(-1e4 / temperature) * concentration
+        cooling = 0.01 * coolant * (1 - np.exp(-700 / coolant)) * (temperature - 350)
+        return [1 - concentration - rate, 350 - loaded - temperature + 200 * rate - cooling]
+
+    coolant = np.array([106.0])
+    rest = _zero_of(lambda x: derivatives(x, coolant, False), [0.11, 436])
+    return Case(
+        "oscillating-reactor",
+        differential(derivatives, lambda x, u: x[:1], rest, sample_time=0.05),
+        [Actuator("coolant", 85, coolant[0], 115, 1)],
+        [Measurement("concentration", 0.06, 0.12, 0.0002)],
+        setpoints={0: rest[:1], 60: [0.095], 240: [0.075], 420: [0.1]},
+        load_from=600,
+        task_samples=780,
+    )
+
+
 CASES = {
     case.name: case
     for case in [
@@ -283,5 +352,8 @@ CASES = {
         water_heater(),
         fermenter(),
         ogunnaike_ray(),
+        wardle_wood(),
+        drum_level(),
+        oscillating_reactor(),
     ]
 }
