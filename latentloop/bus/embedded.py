@@ -6,18 +6,21 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from threading import Thread
 from typing import Any
 
 import websockets
+from amqtt.adapters import StreamWriterAdapter
 from amqtt.broker import Broker, RetainedApplicationMessage
 from amqtt.session import Session
 
 from latentloop.bus.client import BrokerAddress
+from latentloop.bus.shortcut import Shortcut
 
 LOOPBACK = "127.0.0.1"
 STOP_SECONDS = 5.0
+REMEMBERED_MATCHES = 2**14
 
 # Any site's page can open a websocket to loopback, and could then publish commands.
 _LOCAL_PAGE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
@@ -35,6 +38,29 @@ _Started = Future[tuple[int, asyncio.AbstractEventLoop, asyncio.Event]]
 class _Broker(Broker):
     """amqtt, where it departs from MQTT 3.1.1 in ways that lose lots or reach the wrong client."""
 
+    def __init__(self) -> None:
+        super().__init__(_CONFIG)
+        self._matches = lru_cache(REMEMBERED_MATCHES)(self._matches)  # type: ignore[has-type]
+
+    def forward(self, name: bytes, packet: bytes, payload_at: int) -> bool:
+        """Send a packet of QoS 0 to its subscribers, unless its topic is one to refuse."""
+        topic = name.decode(errors="replace")
+        if not topic or topic[0] == "$" or "#" in topic or "+" in topic or "\ufffd" in topic:
+            return False
+        for wanted, subscribers in self._subscriptions.items():
+            for session, _ in subscribers if self._matches(topic, wanted) else ():
+                handler = self._get_handler(session)
+                if not handler or session.transitions.state != "connected":
+                    continue
+                if isinstance(handler.writer, StreamWriterAdapter):
+                    handler.writer.write(packet)
+                else:  # a websocket
+                    sending = handler.mqtt_publish(topic, packet[payload_at:], 0, False)
+                    self._tasks_queue.append(asyncio.ensure_future(sending))
+        while self._tasks_queue and self._tasks_queue[0].done():
+            self._tasks_queue.popleft()
+        return True
+
     async def _authenticate(self, session: Session, _listener: Any) -> bool:
         """Admit all. Its own plugin marks them as anonymous, and it keeps no session for those."""
         return True
@@ -50,6 +76,8 @@ class _Broker(Broker):
         self, reader: Any, writer: Any, session: Session, handler: Any, *more: Any
     ) -> None:
         """Keep what a lasting session has not acknowledged, for its next connection."""
+        if isinstance(stream := getattr(reader, "_reader", None), Shortcut):
+            stream.forward = self.forward
         publish = handler.mqtt_publish
         unacknowledged: dict[object, RetainedApplicationMessage] = {}
 
@@ -91,11 +119,13 @@ def embedded_broker(port: int = 0, websocket_port: int | None = None) -> Iterato
 async def _serve(port: int, websocket_port: int | None, started: _Started) -> None:
     async with AsyncExitStack() as stack:
         try:
-            broker = _Broker(_CONFIG)
+            broker = _Broker()
             await broker.start()
             stack.push_async_callback(broker.shutdown)
             accept = partial(broker.stream_connected, listener_name="default")
-            server = await asyncio.start_server(accept, LOOPBACK, port)
+            server = await asyncio.get_running_loop().create_server(
+                lambda: asyncio.StreamReaderProtocol(Shortcut(), accept), LOOPBACK, port
+            )
             stack.callback(server.close)
             if websocket_port is not None:
                 websocket_server = await websockets.serve(

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from latentloop.bus.client import BrokerAddress, MqttClient
 from latentloop.bus.connect import open_bus
 from latentloop.bus.embedded import embedded_broker
 from latentloop.bus.memory import MemoryBus
+from latentloop.bus.shortcut import Shortcut
 from latentloop.runtime.clock import Clock
 from latentloop.runtime.local_unit import LocalUnit
 from latentloop.runtime.pump import Pump
@@ -72,6 +74,40 @@ def test_a_burst_of_large_and_small_messages_arrives_whole_and_in_order(mosquitt
         wait_until(lambda: heard.extend(client.poll(0.1)) or len(heard) == len(payloads))
         assert not client.poll(0) and client.drained
     assert heard == [("burst", payload) for payload in payloads]
+
+
+def test_the_embedded_broker_sends_qos_0_whole_and_in_order_to_its_subscribers_alone():
+    payloads = [bytes([k]) * size for k, size in enumerate([0, 1, 120, 130, 20_000, 3 * 2**20, 5])]
+    with (
+        embedded_broker() as address,
+        MqttClient(address) as sender,
+        MqttClient(address) as reader,
+    ):
+        reader.subscribe("plant/+/flow", qos=1)
+        with sender.together():
+            for payload in payloads:
+                sender.publish("plant/a/level", b"not asked for")
+                sender.publish("plant/é/flow", payload)
+        heard = []
+        wait_until(lambda: sender.poll(0) or heard.extend(reader.poll(0.01)) or len(heard) >= 7)
+    assert heard == [("plant/é/flow", payload) for payload in payloads]
+
+
+def test_packets_cut_anywhere_are_forwarded_only_once_the_client_is_admitted():
+    connect, ping, publish = b"\x10\x02hi", b"\xc0\x00", b"\x30\x83\x01\x00\x01t" + b"x" * 128
+    forwarded = []
+
+    async def left_to_the_broker():
+        stream = Shortcut()
+        stream.feed_data(connect + publish)
+        stream.forward = lambda topic, packet, at: not forwarded.append((topic, packet[at:]))
+        for byte in publish + ping + publish:
+            stream.feed_data(bytes([byte]))
+        stream.feed_eof()
+        return await stream.read()
+
+    assert asyncio.run(left_to_the_broker()) == connect + publish + ping
+    assert forwarded == [(b"t", b"x" * 128)] * 2
 
 
 def test_the_paced_clock_keeps_to_the_wall_clock_and_waits_for_no_answer():
