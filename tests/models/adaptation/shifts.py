@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 CORN_PAIRS = [("m5", "mp5"), ("m5", "mp6"), ("mp5", "m5")]
+CHANGES = ["gain", "offset", "wavelength shift", "noise"]
 
 
 def spectra(rng, rows, interferent=0.0, channels=150, level=0.0, baseline=0.0):
@@ -16,18 +17,34 @@ def spectra(rng, rows, interferent=0.0, channels=150, level=0.0, baseline=0.0):
     return X, amounts[:, 0] + 0.03 * rng.normal(size=rows)
 
 
-def corn_cases(data):
-    """(X, y, X_target, y_target): even rows on one instrument, odd rows on another."""
+def corn_cases(data, pairs=CORN_PAIRS, swapped=False):
+    """(X, y, X_target, y_target): even rows on one instrument, odd on another, or `swapped`."""
     tables = {
         name: pd.read_csv(data / "corn" / f"corn_{name}.csv", index_col=0).to_numpy()
         for name in ("m5", "mp5", "mp6")
     }
+    old, new = slice(swapped, None, 2), slice(not swapped, None, 2)
     return [
-        (tables[a][::2, 4:], tables[a][::2, p], tables[b][1::2, 4:], tables[b][1::2, p])
-        for a, b in CORN_PAIRS
+        (tables[a][old, 4:], tables[a][old, p], tables[b][new, 4:], tables[b][new, p])
+        for a, b in pairs
         for p in range(4)
     ]
 
 
 def rms(errors):
     return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def changed_instrument(rng, change, rows=60, channels=100):
+    """(X, y, X_target, y_target), where the target's instrument differs by `change`."""
+    (X, y), (target, truth) = (spectra(rng, rows, channels=channels) for _ in range(2))
+    axis = np.linspace(0, 1, channels)
+    if change == "gain":
+        target = target * (1.1 + 0.2 * axis)
+    elif change == "offset":
+        target = target + 0.3 + 0.5 * axis
+    elif change == "wavelength shift":
+        target = np.array([np.interp(axis + 0.01, axis, row) for row in target])
+    elif change == "noise":
+        target = target + 0.06 * rng.normal(size=target.shape)
+    return X, y, target, truth
