@@ -1,7 +1,7 @@
 """Which rows of a new domain the lab should grade first."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from latentloop.models.classes.model import ClassModel
 from latentloop.models.plain import Array
@@ -53,9 +53,15 @@ def _design(pls: PLSModel, X: Array) -> Array:
 
 
 def _nearness(model: ClassModel, X: Array, grades: int) -> Array:
-    """How open each row's grade would be, for each of nine equally likely thresholds."""
+    """How open each row's grade would be, for each of nine equally likely thresholds.
+
+    They lie among the rows, since no grade could tell apart those that lie beyond them all.
+    """
     slopes = model.pls.y_loadings[0]
+    responses = model.pls.transform(X) @ slopes - model.threshold
     doubt = 1.5 * np.sqrt(model.pls.score_variances @ slopes**2 / (1 + grades))
-    thresholds = model.threshold + doubt * ndtri((np.arange(9) + 0.5) / 9)
-    leads = (model.pls.transform(X) @ slopes - thresholds[:, None]) / model.response_sd
+    ends = np.nanmin(responses, initial=0), np.nanmax(responses, initial=0)
+    low, high = ndtr(np.array(ends) / doubt)
+    thresholds = doubt * ndtri(low + (high - low) * (np.arange(9) + 0.5) / 9)
+    leads = (responses - thresholds[:, None]) / model.response_sd
     return np.nan_to_num(1 - np.tanh(1.5 * leads) ** 2)
