@@ -5,14 +5,17 @@ unlabelled target (m5 to mp5, m5 to mp6, mp5 to m5; four properties; 8 component
 The figure is the geometric mean over those 12 cases. Recentring is λ = 0. diPLSlib uses its own
 automatic λ. With 10 labels, both models are scored on the other 30 rows; which rows are labelled
 matters. **Tablets** are the six ordered pairs of scales in the IDRC 2012 shootout set, with no
-scaling. The constants of the automatic rule were set while looking at these two data sets, so
-expect a little less elsewhere.
+scaling. A pair's figure is the geometric mean over its properties or seeds, at the worst of 1 to 10
+components; a single case is one of those properties or seeds. The automatic rule has no fitted
+constant, but its form was chosen on these two data sets, so expect a little less elsewhere. The 30
+random halvings of corn, five for each pair, and the simulated seeds had no part in that choice.
 
 The other data are simulated, 20 seeds each: three overlapping bands, of which one is the analyte,
-and in the target a sloping baseline and a fourth band. Class models are scored on 1000 new rows
-by their threshold alone; ranked grades come in three rounds of four. With no grades a real drop
-in quality is hidden, as it must be. Timings are for 5 components through `DiPLS.fit`, which also
-finds the limits and the distances.
+and in the target a sloping baseline and a fourth band. A changed instrument has a gain of 1.1 to
+1.3 across the channels, an offset, a shift of one channel in 100, or three times the noise. Class
+models are scored on 1000 new rows by their threshold alone; ranked grades come in three rounds of
+four. With no grades a real drop in quality is hidden, as it must be. Timings are for 5 components
+through `DiPLS.fit`, which also finds the limits and the distances.
 """
 
 from collections.abc import Iterator
@@ -31,9 +34,10 @@ from latentloop.models.classes.fitting import fit_class_model
 from latentloop.models.plain import Array
 from latentloop.models.pls.estimator import PLS
 from latentloop.models.pls.validation import cross_validate
-from tests.models.adaptation.shifts import corn_cases, rms, spectra
+from tests.models.adaptation.shifts import CHANGES, changed_instrument, corn_cases, rms, spectra
 
 PEERS = ["diPLSlib==2.5.0", "scikit-learn==1.7.*", "numpy==2.3.*"]
+SEEDS = range(32000, 32020)
 Case = tuple[Array, Array, Array, Array]
 
 
@@ -66,6 +70,20 @@ def _geometric(values: Any) -> float:
     return float(np.exp(np.log(values).mean()))
 
 
+def _any_components(name: str, pairs: list[list[Case]], halvings: int = 1) -> Iterator[Figure]:
+    harms = np.array(
+        [[[_harm(c, count) for count in range(1, 11)] for c in pair] for pair in pairs]
+    )
+    name = f"{name}, 1 to 10 components, relative to recentring"
+    yield Figure(f"{name}: geometric mean", _geometric(harms))
+    yield _at_most(f"{name}: worst pair", np.exp(np.log(harms).mean(axis=1)).max(), 1.03)
+    if harms.shape[1] > 1:
+        yield Figure(f"{name}: worst single case", harms.max())
+    if halvings > 1:
+        each = np.exp(np.log(harms).reshape(len(pairs), halvings, -1, 10).mean(axis=2))
+        yield Figure(f"{name}: single halvings above 1.03", 100 * np.mean(each > 1.03), "%")
+
+
 def _corn() -> Iterator[Figure]:
     cases = corn_cases(DATA)
     plain = np.array([rms(PLS(8, scale=False).fit(X, y).predict(t) - z) for X, y, t, z in cases])
@@ -76,6 +94,13 @@ def _corn() -> Iterator[Figure]:
     yield Figure(name, mean, "", "recentring", _geometric(recentred / plain))
     yield Figure(name, mean, "", "diPLSlib", _geometric(theirs / plain), "0.225", mean <= 0.225)
     yield _at_most("Corn, worst case relative to recentring", (ours / recentred).max(), 1.05)
+    pairs = list(permutations(["m5", "mp5", "mp6"], 2))
+    yield from _any_components("Corn", [corn_cases(DATA, [pair]) for pair in pairs])
+    halves = [
+        [case for seed in SEEDS[:5] for case in corn_cases(DATA, [pair], seed + 5 * i)]
+        for i, pair in enumerate(pairs)
+    ]
+    yield from _any_components("Corn halved at random", halves, 5)
 
     def wins(picked: Array) -> int:
         return sum(_beats_appending(case, picked) for case in cases)
@@ -106,23 +131,30 @@ def _tablets() -> Iterator[Figure]:
     cases = [(*source, *target) for source, target in permutations(scales, 2)]
     chosen = [cross_validate(*case[:2], scale=False).best_components for case in cases]
     name = "Tablets, worst pair relative to recentring"
-    yield _at_most(f"{name}: components by cross-validation", max(map(_harm, cases, chosen)), 1.05)
-    worst = max(_harm(case, components) for case in cases for components in range(1, 11))
-    yield _at_most(f"{name}: any of 1 to 10 components", worst, 1.05)
+    yield _at_most(f"{name}: components by cross-validation", max(map(_harm, cases, chosen)), 1.03)
+    yield from _any_components("Tablets", [[case] for case in cases])
+
+
+def _instruments() -> Iterator[Figure]:
+    pairs = [
+        [changed_instrument(np.random.default_rng(seed), change) for seed in SEEDS]
+        for change in CHANGES
+    ]
+    yield from _any_components("Changed gain, offset, wavelength or noise", pairs)
 
 
 def _interferent() -> Iterator[Figure]:
     for size in (1.0, 0.0):
         ratios = []
-        for rng in map(np.random.default_rng, range(100, 120)):
+        for rng in map(np.random.default_rng, SEEDS):
             ratios.append(_harm((*spectra(rng, 100), *spectra(rng, 100, size, baseline=0.5)), 4))
         name = f"{'New' if size else 'No'} interferent, RMSEP relative to recentring"
-        yield _at_most(name, _geometric(ratios), 0.5 if size else 1.05)
+        yield _at_most(name, _geometric(ratios), 0.5 if size else 1.03)
 
 
 def _class_model() -> Iterator[Figure]:
     for level, change in [(0.0, "Recipe change"), (-1.5, "Recipe change and drop in quality")]:
-        shares = 100 * np.mean([_verdicts(seed, level) for seed in range(100, 120)], axis=0)
+        shares = 100 * np.mean([_verdicts(seed, level) for seed in SEEDS], axis=0)
         for i, what in enumerate(["wrong verdicts", "defective rows passed as good"]):
             name = f"{change}, {what}, with"
             yield Figure(f"{name} no grades", shares[1, i], "%", "recentring", shares[0, i])
@@ -150,7 +182,7 @@ def _verdicts(seed: int, level: float) -> list[tuple[float, float]]:
 
 
 def quality() -> Iterator[Figure]:
-    for part in (_corn, _tablets, _interferent, _class_model):
+    for part in (_corn, _tablets, _instruments, _interferent, _class_model):
         yield from part()
 
 

@@ -5,6 +5,7 @@ from typing import Any, Generic
 
 import numpy as np
 
+from latentloop.models.adaptation.averaging import AveragedPath
 from latentloop.models.adaptation.domains import Domains, centred_on
 from latentloop.models.adaptation.interferents import find_interferents
 from latentloop.models.adaptation.penalty import DomainAlignment, Penalty, penalties_of
@@ -94,12 +95,14 @@ def adapt_pls(
     labelled = np.vstack([domains.source, *(rows for rows, _ in graded)])
     responses = np.vstack([V, *(y for _, y in graded)])
     visible = seen(labelled)
-    # The penalty whitens the data, so that a model which already overfits does so sooner still.
-    wary = penalties is None and _overfits(visible, responses, n_components)
-    alignment = DomainAlignment(
-        seen(domains.source), [seen(t) for t in domains.targets], penalties, wary
+    parts, used = _aligned(
+        visible,
+        responses,
+        seen(domains.source),
+        [*map(seen, domains.targets)],
+        n_components,
+        penalties,
     )
-    parts = pls_components(visible, responses, n_components, alignment)
     weights = domains.expand(parts.weights)
     signs = largest_signs(weights)
     source = PLSModel(
@@ -114,7 +117,7 @@ def adapt_pls(
         _levelled(centred_on(source, rows), rows, y, Y, errors)
         for rows, y in zip(domains.rows, grades, strict=True)
     ]
-    return Adaptation(source, models, alignment.used[: source.n_components], blind.shape[1])
+    return Adaptation(source, models, used[: source.n_components], blind.shape[1])
 
 
 @one_thread_if_small
@@ -138,12 +141,23 @@ def adapt_pca(
     return Adaptation(source, models, alignment.used[: source.n_components])
 
 
-def _overfits(X: Array, Y: Array, n_components: int) -> bool:
-    """Whether fewer components cross-validate clearly better."""
-    if not _can_validate(X, n_components):
-        return False
-    press = _press(X, Y, n_components)
-    return bool(press[-1] > 1.05 * press.min())
+def _aligned(
+    X: Array,
+    Y: Array,
+    source: Array,
+    targets: list[Array],
+    count: int,
+    penalties: list[float] | None,
+) -> tuple[Components, list[float]]:
+    """The components of the labelled rows, and the λ of each."""
+    if penalties is not None:
+        alignment = DomainAlignment(source, targets, penalties)
+        return pls_components(X, Y, count, alignment), alignment.used
+    path = AveragedPath(X, Y, source, targets, count)
+    parts = pls_components(X, Y, count, path)
+    if path.coefficients is not None:
+        parts.y_loadings = (X @ path.coefficients).T @ parts.scores / parts.score_squares
+    return parts, [path.penalty] * count
 
 
 def _can_validate(X: Array, n_components: int) -> bool:

@@ -25,7 +25,8 @@ def find_interferents(
     X, target = domains.source, domains.targets[which]
     nothing = np.empty((X.shape[1], 0))
     old, new = domains.in_columns(which)
-    scores = _new_scores(old, Y, new, n_components)
+    scores, novelty = _new_scores(old, Y, new, n_components)
+    scores = scores[:, novelty > NEW_VARIANCE]
     count, freedom = scores.shape[1], len(target) - 1 - scores.shape[1]
     if not count or freedom < 3:
         return nothing
@@ -34,6 +35,12 @@ def find_interferents(
     leak = _squares(scores.T @ predicted)
     # Blinding costs about what chance alone would leak, so the leak must be clearly more.
     if leak / count <= 4 * (_squares(predicted) - leak) / freedom:
+        return nothing
+    # A band that has moved looks new from either side, and the source's labels show how much of y
+    # goes with it. Blinding would lose that, and pays if the rest of the leak is larger.
+    mirrored, lost = _new_scores(new, predicted, old, n_components)
+    mirrored = mirrored[:, lost > novelty[0] ** 0.5]  # nearer to as new than to not new at all
+    if leak / _squares(predicted) <= 4 * _squares(mirrored.T @ Y) / _squares(Y):
         return nothing
     directions = np.linalg.qr(target.T @ scores)[0]
     blind = _coefficients(X - X @ directions @ directions.T, Y, n_components)
@@ -46,8 +53,8 @@ def find_interferents(
     return directions
 
 
-def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> Array:
-    """Orthonormal target scores along which the target varies far more than the source."""
+def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> tuple[Array, Array]:
+    """Orthonormal target scores, and the ratio of the target's variance to the source's on each."""
     count = max(1, min(2 * n_components + 2, len(X) // 2 - 1, X.shape[1]))
     floor = 1e-10 * column_squares(X) / len(X) + ~X.any(axis=0)
     # In units of each column's noise, the source is a generous model's plane and a ball of
@@ -67,8 +74,7 @@ def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> Array:
     whitened -= whitened @ axes * (1 - 1 / np.hypot(1, spreads)) @ axes.T
     scores = whitened @ principal_axes(whitened, MOST_INTERFERENTS)
     squares = column_squares(scores)
-    new = squares > NEW_VARIANCE * (len(target) - 1)
-    return scores[:, new] / np.sqrt(squares[new])
+    return scores / np.sqrt(squares), squares / (len(target) - 1)
 
 
 def _coefficients(X: Array, Y: Array, n_components: int) -> Array:

@@ -10,8 +10,6 @@ from latentloop.models.plain import Array
 Penalty = float | Sequence[float] | str
 
 CANDIDATES = np.r_[0, np.logspace(-1, 8, 73)]
-# What a share of lost covariance with y costs, beside the same share of the domains' difference.
-COVARIANCE_PRICE, WARY_PRICE = 1.8, 5.0
 # Above this many dimensions, updating one decomposition beats a new one for each component.
 MOST_TO_DECOMPOSE = 220
 
@@ -35,13 +33,10 @@ class DomainAlignment:
 
     The weight solves (I + λ Σ|D| / v) w = w₀. Each D is the source's covariance less a target's,
     both deflated by their own scores, and v is the source's total variance, so λ has no units.
-    With no `penalties` each λ is chosen, and `wary` makes them smaller.
+    With no `penalties`, as for PCA, which has no errors to validate, each λ is at the knee.
     """
 
-    def __init__(
-        self, source: Array, targets: list[Array], penalties: list[float] | None, wary: bool = False
-    ) -> None:
-        self.price = WARY_PRICE if wary else COVARIANCE_PRICE
+    def __init__(self, source: Array, targets: list[Array], penalties: list[float] | None) -> None:
         self.penalties, self.used = penalties, list[float]()
         self.source, *self.targets = (_Covariance(rows) for rows in [source, *targets])
         self.variance = self.source.matrix.trace()
@@ -56,7 +51,7 @@ class DomainAlignment:
             plain = weight @ axes
             turned = plain / (1 + np.outer(options / self.variance, gaps))
             turned /= np.sqrt(np.vecdot(turned, turned))[:, None]
-            best = _knee(turned**2 @ gaps / self.variance, turned @ plain, self.price)
+            best = _knee(turned**2 @ gaps / self.variance, turned @ plain)
             weight = axes @ turned[best]
             weight -= weight @ earlier.T @ earlier
         self.used.append(float(options[best]))
@@ -70,10 +65,7 @@ class DomainAlignment:
             values, axes = self._updated(weight)
             return np.abs(values), axes
         source = self.source.deflated()
-        parts = [np.linalg.eigh(source - target.deflated()) for target in self.targets]
-        if len(parts) > 1:
-            parts = [np.linalg.eigh(sum(axes * np.abs(values) @ axes.T for values, axes in parts))]
-        return np.abs(parts[0][0]), parts[0][1]
+        return gap_spectrum([source - target.deflated() for target in self.targets])
 
     def _updated(self, weight: Array) -> tuple[Array, Array]:
         """D's Ritz pairs in a rational Krylov space of `weight`, from the first D's decomposition.
@@ -103,18 +95,30 @@ class DomainAlignment:
         return ritz, axes @ (basis @ vectors)
 
 
-def _knee(differences: Array, covariances: Array, price: float) -> int:
-    """The option past which less difference no longer pays for the covariance that it costs."""
+def covariance(centred: Array) -> Array:
+    return centred.T @ centred / (len(centred) - 1)
+
+
+def gap_spectrum(differences: list[Array]) -> tuple[Array, Array]:
+    """Eigenvalues and vectors of Σ|D|."""
+    parts = [np.linalg.eigh(difference) for difference in differences]
+    if len(parts) > 1:
+        parts = [np.linalg.eigh(sum(axes * np.abs(values) @ axes.T for values, axes in parts))]
+    return np.abs(parts[0][0]), parts[0][1]
+
+
+def _knee(differences: Array, covariances: Array) -> int:
+    """The option past which a share of the difference costs a greater share of the covariance."""
     if differences[0] <= 1e-14:
         return 0
-    return int(np.argmin(differences / differences[0] - price * covariances**2))
+    return int(np.argmin(differences / differences[0] - covariances**2))
 
 
 class _Covariance:
     """A domain's covariance, and what each component's scores have taken out of it."""
 
     def __init__(self, rows: Array) -> None:
-        self.matrix = rows.T @ rows / (len(rows) - 1)
+        self.matrix = covariance(rows)
         self.taken = np.empty((0, rows.shape[1]))
 
     def deflated(self) -> Array:

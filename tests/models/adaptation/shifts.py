@@ -17,15 +17,15 @@ def spectra(rng, rows, interferent=0.0, channels=150, level=0.0, baseline=0.0):
     return X, amounts[:, 0] + 0.03 * rng.normal(size=rows)
 
 
-def corn_cases(data, pairs=CORN_PAIRS, swapped=False):
-    """(X, y, X_target, y_target): even rows on one instrument, odd on another, or `swapped`."""
+def corn_cases(data, pairs=CORN_PAIRS, seed=None):
+    """(X, y, X_target, y_target): even rows on one instrument, odd on another, or random halves."""
     tables = {
         name: pd.read_csv(data / "corn" / f"corn_{name}.csv", index_col=0).to_numpy()
         for name in ("m5", "mp5", "mp6")
     }
-    old, new = slice(swapped, None, 2), slice(not swapped, None, 2)
+    old = (np.arange(80) if seed is None else np.random.default_rng(seed).permutation(80)) % 2 == 0
     return [
-        (tables[a][old, 4:], tables[a][old, p], tables[b][new, 4:], tables[b][new, p])
+        (tables[a][old, 4:], tables[a][old, p], tables[b][~old, 4:], tables[b][~old, p])
         for a, b in pairs
         for p in range(4)
     ]

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
+from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import check_estimator
 
+from latentloop.models.adaptation.averaging import AveragedPath, fit_and_validate
 from latentloop.models.adaptation.domains import domain_distance
 from latentloop.models.adaptation.estimator import DiPCA, DiPLS
-from latentloop.models.adaptation.fitting import fit_dipls
-from tests.models.adaptation.shifts import corn_cases, rms, spectra
+from latentloop.models.adaptation.fitting import adapt_pls, fit_dipls
+from tests.models.adaptation.shifts import CHANGES, changed_instrument, corn_cases, rms, spectra
 
 
 def domains(rows=60, target_rows=50, channels=40, seed=0, **change):
@@ -121,6 +123,67 @@ def test_limits_fit_new_rows_of_the_target():
     assert np.mean(model.diagnose(X + 3 * np.sin(np.arange(40))).spe > model.spe_limit(0.99)) == 1
 
 
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_instrument_is_no_worse_than_recentred(change):
+    cases = [changed_instrument(np.random.default_rng(seed), change) for seed in range(6)]
+    for count in (1, 2, 3, 10):
+        ours, recentred = (
+            np.log(
+                [
+                    rms(fit_dipls(X, y, new, count, penalty=p).predict(new)[:, 0] - z)
+                    for X, y, new, z in cases
+                ]
+            )
+            for p in ("auto", 0)
+        )
+        assert np.exp(np.mean(ours - recentred)) <= 1.03
+
+
+def test_a_band_that_has_moved_is_no_interferent():
+    X, y, target, _ = domains(60, 60, 100, interferent=0.0, baseline=0.0)
+    assert adapt_pls(X, y, [np.roll(target, 2, axis=1)], 4).interferents == 0
+    assert adapt_pls(X, y, [domains(60, 60, 100)[2]], 4).interferents == 1
+
+
+def test_columns_too_uneven_to_validate_are_recentred():
+    X, y, target, _ = domains()
+    units = np.r_[1e10, np.ones(39)]
+    ours, recentred = (
+        fit_dipls(X * units, y, target * units, 4, penalty=p, scale=False) for p in ("auto", 0)
+    )
+    assert ours.rotations.shape == recentred.rotations.shape
+    assert_allclose(ours.predict(X * units), recentred.predict(X * units), atol=1e-8)
+
+
+def test_with_nothing_to_gain_the_automatic_model_is_the_recentred_one():
+    rng = np.random.default_rng(0)
+    X, target, slopes = rng.normal(size=(40, 3)), rng.normal(size=(30, 3)) * [1, 2, 3], [1, 2, 3]
+    fitted = DiPLS(3).fit(X, X @ slopes + rng.normal(size=40), target)  # least squares at any λ
+    assert fitted.penalties_.tolist() == [0, 0, 0]
+
+
+def test_the_path_is_validated_as_scikit_learn_would():
+    X, y, *_ = domains(41, channels=12)
+    X, Y = X - X.mean(axis=0), (y - y.mean())[:, None]
+    dampings = np.random.default_rng(0).uniform(0.01, 1, (2, 12))
+    paths, misses = fit_and_validate(X, Y, dampings, 3)
+    for roots, path, miss in zip(dampings**0.5, paths, misses, strict=True):
+        pls = PLSRegression(3, scale=False)
+        assert_allclose(miss.T, cross_val_predict(pls, X * roots, Y, cv=5) - Y, atol=1e-9)
+        assert_allclose(path, pls.fit(X * roots, Y).coef_ * roots, atol=1e-9)
+
+
+@pytest.mark.parametrize("responses", [1, 2])
+def test_the_model_predicts_as_the_average_does(responses):
+    rng = np.random.default_rng(0)
+    mixing = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.logspace(2, 0, 8)[:, None]
+    X, target = rng.normal(size=(2, 80, 8)) @ mixing  # too uneven for two plain components
+    Y = X @ np.linalg.inv(mixing)[:, 3 : 3 + responses]
+    centred = [rows - rows.mean(axis=0) for rows in (X, Y, target)]
+    average = AveragedPath(centred[0], centred[1], centred[0], centred[2:], 2).coefficients
+    assert_allclose(DiPLS(2, scale=False).fit(X, Y, target).coef_, average.T, atol=1e-9)
+
+
 def test_corn_beats_recentring_and_appending(data):
     relative, wins = [], 0
     for X, y, target, truth in corn_cases(data):
@@ -213,7 +276,7 @@ def test_no_harm_on_tablets_even_with_too_many_components(data):
             rms(DiPLS(count, penalty=p, scale=False).fit(X, y, target).predict(target) - target_y)
             for p in ("auto", 0)
         )
-        assert ours <= 1.05 * recentred
+        assert ours <= 1.03 * recentred
 
 
 @pytest.mark.parametrize("penalty", ["auto", 1e4])
