@@ -167,6 +167,7 @@ FROM_VERSION_1: Migration = {
             "raised_at": 0,
             "interim": False,
             "upset_mean": None,
+            "leeway": None,
         }
     ),
     "ClassModel": Change(
@@ -186,6 +187,7 @@ FROM_VERSION_1: Migration = {
                 "outside": old["unknown_alarm"],
                 "covered": False,
                 "to_clear": int(old["unknown_alarm"]),
+                "standing": old["unknown_alarm"],
             },
             "offer": None,
         },

@@ -17,9 +17,11 @@ from latentloop.models.faults.fitting import fit_fault_model
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.faults.screen import SensorScreen
 from latentloop.models.faults.stream import FaultStream, Reading
+from latentloop.models.means import column_means
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun, held_inputs
 from latentloop.monitor.identification import Identification
+from latentloop.monitor.leeway import Leeway
 from latentloop.monitor.settled import has_settled
 from latentloop.monitor.tick import Tick
 from latentloop.monitor.trust import Trust
@@ -27,6 +29,9 @@ from latentloop.monitor.valves import ValveWatch
 
 # In samples: how often an upset under feedback is looked at, and what its mean goes by.
 LOOK_EVERY, MEMORY = 10, 25
+NOTABLE_LEEWAY = 0.25
+
+Learnt = tuple[FaultModel, Agreement, Leeway | None]
 
 
 class HealthSettings(Settings, kw_only=True):
@@ -58,9 +63,10 @@ class HealthWatch:
     saved: bool = False  # the stream's model is the user's
     set_aside: dict[str, FaultModel] = field(default_factory=dict)  # the user's, by its recipe
     accepted: bool = False  # whether a corrected upset has become part of normal operation
-    raised_at: int = 0  # in rows of the history
-    upset_mean: Array | None = None  # of what the fault model is given, under the alarm
+    raised_at: int = 0  # in rows of the history: when the alarm, or else the leeway, began
+    upset_mean: Array | None = None  # of what the fault model is given, under the alarm or leeway
     interim: bool = False  # the stream has the old model, moved, until the new one is learnt
+    leeway: Leeway | None = None
 
     def update(
         self, tick: Tick, settings: HealthSettings, dynamics: Identification, expected: Array | None
@@ -87,14 +93,20 @@ class HealthWatch:
         if self.stream is not None:
             expected = None if self.saved else expected  # a user's model is of the plain readings
             inputs = tick.u if self.stream.model.n_inputs else None
-            self._report(tick, settings, self.stream.update(tick.y, inputs, expected), health)
-            if health.alarm:
+            eased = self._eased(tick, self.stream.model, expected)
+            self._report(tick, settings, self.stream.update(tick.y, inputs, eased), health)
+            tick.upset_alarm = bool(health.alarm)
+            if health.alarm or self._far_from_learnt:
                 self._follow_upset(tick, self.stream.model, expected)
         if self.trust.alarms or self.valves.stuck:
             faulty = [tick.unit.measurements[k].name for k in self.trust.alarms] + self.valves.stuck
             health.state, health.alarm, health.suspect = "alarm", 1, faulty[0]
             health.distrusted |= dict.fromkeys(faulty, 1)
         return health
+
+    @property
+    def _far_from_learnt(self) -> bool:
+        return self.leeway is not None and self.leeway.size > NOTABLE_LEEWAY
 
     def pause(self, tick: Tick) -> None:
         """The plant is not running. A broken sensor stays broken, but an upset has ended."""
@@ -112,6 +124,7 @@ class HealthWatch:
             self.set_aside[before], self.saved = self.stream.model, False
         if model := self.set_aside.pop(after, None) if after else None:
             self.stream, self.saved, self.interim = FaultStream(model), True, False
+            self.leeway = None
 
     def accept_upset(self, tick: Tick, settings: HealthSettings) -> None:
         """The batches are good under correction, so this is normal operation from now on."""
@@ -122,7 +135,7 @@ class HealthWatch:
             self.accepted = correcting
             made = min(tick.step - tick.batches[-1].first_step + 1, settings.after // 2)
             self._accept(tick, text)
-            now, moved = tick.history.count, self._moved_stream()
+            now, moved = tick.history.count, self._moved_stream(tick)
             self._forget(tick, now - 2 * made, now + max(settings.after // 2 - 2 * made, 0))
             self.stream, self.interim = moved, True
 
@@ -130,22 +143,37 @@ class HealthWatch:
         """An upset that feedback has made up for is normal operation too, once it is steady.
 
         The model is moved there, not learnt again: a plant at rest does not show how it varies.
+        So it is to a far setpoint, where its limits then need no leeway.
         """
         rows, screen = settings.after // 4, self.trust.screen
         lasted = tick.history.count - self.raised_at
-        if not (self.alarm and self.alarm.active) or lasted < rows or lasted % LOOK_EVERY:
+        upset = bool(self.alarm and self.alarm.active)
+        if not (upset or self._far_from_learnt) or lasted < rows or lasted % LOOK_EVERY:
             return
         if screen is None or self.trust.alarms or self.valves.stuck or self.saved:
             return
         if has_settled(tick.unit, *tick.recent(rows), setpoints, screen.model.scale):
-            self._accept(tick, "is corrected: the plant is steady at its setpoints")
-            self.stream = self._moved_stream()
+            if upset:
+                self._accept(tick, "is corrected: the plant is steady at its setpoints")
+            self.stream = self._moved_stream(tick)
 
-    def _moved_stream(self) -> FaultStream | None:
+    def _moved_stream(self, tick: Tick) -> FaultStream | None:
         """The present fault model, about where the upset has left the plant."""
         if self.stream is None or self.upset_mean is None:
             return None
+        if self.leeway:
+            self.leeway.move_to(column_means(tick.recent(MEMORY)[0]))
         return FaultStream(replace(self.stream.model, mean=self.upset_mean))
+
+    def _eased(self, tick: Tick, model: FaultModel, expected: Array | None) -> Array | None:
+        if (leeway := self.leeway) is None or expected is None:
+            return expected
+        upset = self.alarm is not None and self.alarm.active
+        if not (upset or self._far_from_learnt):
+            self.raised_at, self.upset_mean = tick.history.count, None
+        leeway.follow(tick.u)
+        # The moves that answer an upset do not excuse it.
+        return leeway.eased(tick.y, expected, model.mean) if leeway.size and not upset else expected
 
     def _follow_upset(self, tick: Tick, model: FaultModel, expected: Array | None) -> None:
         y = tick.y if expected is None else tick.y - expected
@@ -204,7 +232,7 @@ class HealthWatch:
     def _learn(self, tick: Tick, settings: HealthSettings, dynamics: Identification) -> None:
         now, screen = tick.history.count, self.trust.screen
 
-        def prepare() -> Callable[[], tuple[FaultModel, Agreement]]:
+        def prepare() -> Callable[[], Learnt]:
             rows, model = tick.recent(), dynamics.run.model if dynamics.run else None
             count, old = now - self.normal_from, screen.model if screen else None
             return lambda: _fit(*rows, count, model, old, settings.false_alarm_rate)
@@ -217,6 +245,7 @@ class HealthWatch:
             return
         if fitted:
             self.stream, self.due = self.stream if self.saved else FaultStream(fitted[0]), None
+            self.leeway = None if self.saved else fitted[2]
             rows = min(now - self.normal_from, now)
             # A few lots of raw material do not show how much lots vary, so it learns again.
             if tick.unit.limits and 2 * rows <= tick.history.capacity and not self.commissioning:
@@ -232,7 +261,7 @@ def _fit(
     dynamics: DynamicModel | None,
     old: Agreement | None,
     rate: float,
-) -> tuple[FaultModel, Agreement]:
+) -> Learnt:
     """Learn from the last `count` rows. Those before them only bring the dynamics up to speed."""
     moves, expected = inputs[-count:] if inputs.size else None, None
     if dynamics is not None:
@@ -248,4 +277,5 @@ def _fit(
     model = fit_fault_model(outputs, rate, moves, expected)
     # The screen finds the sensors that stop, and keeps them from the fault model.
     agreement = fit_agreement(outputs, expected, model.stale_limits)
-    return replace(model, stale_limits=np.zeros(outputs.shape[1])), agreement
+    leeway = Leeway.learn(dynamics, model, inputs[-count:]) if dynamics else None
+    return replace(model, stale_limits=np.zeros(outputs.shape[1])), agreement, leeway

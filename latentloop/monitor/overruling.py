@@ -26,7 +26,10 @@ class Overruling:
         # One failure may be the lab's own mistake, so it is never enough.
         chance = max(1 - lot.promised, 2 * UNLIKELY) if failed else 1.0
         self.chances = [*self.chances, chance][-GRADES_WATCHED:]
-        self.passes = 0 if failed else self.passes + 1
+        if not failed:
+            self.passes += 1
+        elif lot.promised:  # a failure that the models foresaw says nothing against them
+            self.passes = 0
         if failed and not self.standing and prod(self.chances) < UNLIKELY:
             self.standing = True
             text = f"Batches that were called good fail on {failed[0]}, for a cause that is unseen."

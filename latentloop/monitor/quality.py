@@ -224,9 +224,9 @@ class Quality:
                 self.unknown_alarm.update(tick, verdict, bool(self.models), untrusted)
             if not (self.provisional or recipe.vouches):
                 withhold(verdict, "the lab has passed too few like it", provisional=False)
+            if verdict.good and lot.batch in self.lots:
+                self.lots[lot.batch].promised = verdict.probability or 0.0
             if self.overruling.standing:
                 withhold(verdict, "the lab has overruled the model", provisional=False)
             self.good_run = self.good_run + 1 if verdict.good else 0
-            if verdict.good and lot.batch in self.lots:
-                self.lots[lot.batch].promised = verdict.probability or 0.0
         self.unjudged = []

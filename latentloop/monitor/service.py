@@ -169,7 +169,7 @@ class Monitor:
             state.quality.good_run = 0
         elif tick.batches and state.quality.good_run >= STEADY_BATCHES:
             state.health.accept_upset(tick, self.settings.health)
-        elif tick.phase == "track" and not state.quality.models:
+        if tick.phase == "track" and not state.quality.models:
             state.health.accept_if_settled(tick, self.settings.health, state.setpoints)
         if self.settings.soft_sensors:
             self._estimate(state, tick, expected, health)

@@ -35,6 +35,7 @@ class Tick(Struct):
     messages: list[Message] = []
     distrusted: tuple[str, ...] = ()  # features of its batches that were blanked
     sensor_alarm: bool = False  # whether one stands
+    upset_alarm: bool = False  # whether `abnormal` does
 
     def recent(self, rows: int | None = None) -> tuple[Array, Array]:
         """Copies of the latest inputs and measurements."""

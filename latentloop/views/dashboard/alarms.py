@@ -7,7 +7,7 @@ from latentloop.bus.messages import Action, Event, Health, Message
 KEPT_ALARMS = 200
 _ANY_ALARM = "Check the unit."
 _RESPONSES = {
-    "abnormal": "Look for a change in the feed or the equipment near this tag.",
+    "abnormal": "Look for a change in the feed or equipment near this tag. Hold unknown batches.",
     "sensor_fault": "Have the sensor checked, and hold the batches that it leaves unknown.",
     "sensor_suspect": "Compare the reading with a sample from the lab. Hold unknown batches.",
     "lab_overrules": "Hold the batches until the lab has passed them.",

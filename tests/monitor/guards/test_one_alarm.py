@@ -7,14 +7,17 @@ import pytest
 from msgspec.structs import replace
 
 from latentloop import run
+from latentloop.bus.grading import LimitGrade
 from latentloop.bus.messages import Actuator, Measurement, Unit, Verdict
 from latentloop.controller.actuators import Actuators
 from latentloop.controller.plant_test import PlantTest
 from latentloop.controller.settings import ControllerSettings
 from latentloop.controller.supervisor import Supervisor, SupervisorState
+from latentloop.monitor.overruling import Overruling
 from latentloop.monitor.settled import has_settled
 from latentloop.monitor.unknown_alarm import UnknownAlarm
 from latentloop.scenarios.runner import prepare
+from tests.monitor.guards.alarm_counts import count_alarms
 
 UNIT = Unit(
     actuators=[Actuator(name="steam", low=-5, high=5)],
@@ -25,18 +28,27 @@ UNIT = Unit(
 @pytest.mark.parametrize(
     ("batches", "changes"),
     [
-        ("guguggugggg", [(1, True), (9, False)]),
+        ("guguggugggg", [(1, "warning"), (3, "alarm"), (9, "clear")]),
+        ("guggguggg", [(1, "warning"), (5, "warning")]),
         ("gSSSsggg", []),
-        ("gSSuggg", [(3, True), (6, False)]),
-        ("gsggg", [(1, True), (4, False)]),
+        ("gSSuuggg", [(3, "warning"), (4, "alarm"), (7, "clear")]),
+        ("gssggg", [(1, "warning"), (2, "alarm"), (5, "clear")]),
+        ("gUUUggg", [(1, "warning")]),
+        ("gUUUuggg", [(1, "warning"), (4, "alarm"), (7, "clear")]),
     ],
 )
 def test_a_spell_of_unknown_batches_is_one_alarm(batches, changes):
-    """`u` is outside the model; `S` lacks a sensor that is in alarm, and `s` one that is not."""
+    """`u` is outside the model, and `U` is so under `abnormal`.
+
+    `S` lacks a sensor that is in alarm, and `s` one that is not.
+    """
     alarm, heard = UnknownAlarm(), []
+
+    def event(code, text, level, active=True):
+        heard.append((number, level if active else "clear"))
+
     for number, kind in enumerate(batches):
-        tick = SimpleNamespace(sensor_alarm=kind == "S")
-        tick.event = lambda *event, number=number: heard.append((number, event[-1]))
+        tick = SimpleNamespace(sensor_alarm=kind == "S", upset_alarm=kind == "U", event=event)
         verdict = Verdict(batch=number, verdict="good" if kind == "g" else "unknown")
         alarm.update(tick, verdict, True, kind in "Ss")
     assert heard == changes
@@ -94,3 +106,20 @@ def test_a_load_that_feedback_rejects_becomes_a_notice_and_the_next_alarms_again
     said = [(each.code, each.active) for each in events]
     assert said == [("abnormal", 1), ("abnormal", 0), ("upset_corrected", 1), ("abnormal", 1)]
     assert 1500 <= events[-1].step < 1520
+
+
+def test_a_far_setpoint_is_no_upset_and_a_load_there_gives_one_alarm_that_ends():
+    """The move is many times the test's, so the gains' error alone would pass the limits."""
+    small = {f"plant.actuators.{k}.excitation": 0.01 for k in (0, 1)}
+    scenario = prepare("wood-berry", changes=small | {"samples": 1800, "expect": []})
+    counts = count_alarms(scenario, run(scenario))
+    assert counts == ([], [["abnormal"]], [], True)
+
+
+@pytest.mark.parametrize(("promised", "standing"), [(0.0, False), (0.99, True)])
+def test_only_a_failure_that_the_models_did_not_foresee_prolongs_the_labs_alarm(promised, standing):
+    overruling, tick = Overruling(standing=True), SimpleNamespace(event=lambda *_: None)
+    for passed in (True, True, False, True):
+        told = {"limit": LimitGrade(passed, np.nan, None)}
+        overruling.hear(SimpleNamespace(promised=promised), told, tick)
+    assert overruling.standing == standing
