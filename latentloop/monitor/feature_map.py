@@ -8,8 +8,7 @@ from latentloop.bus.messages import Batch, Unit
 from latentloop.models.plain import Array
 from latentloop.monitor.tick import Tick
 
-# Under correction the measurements move so as to keep the features still, which hides the link.
-_OPEN_LOOP = (None, "excite", "learn", "probe")
+_MOVING = (None, "excite", "learn", "probe", "correct")
 _SPARE_BATCHES = 5
 # What another recipe's batches count for, beside one's own.
 _INHERITED_WEIGHT = 0.25
@@ -21,6 +20,8 @@ class FeatureMap:
     """A mean of a measurement follows it exactly. Analysed features are regressed on them all.
 
     It regresses changes from one batch to the next, so slow drift in the raw material drops out.
+    A test that spares the product may move too little to show even the slopes' signs, so the larger
+    moves of corrections count too. Their small ones only follow drift and noise, and hide the link.
     """
 
     changes: int = 0
@@ -32,7 +33,7 @@ class FeatureMap:
     def observe(self, tick: Tick, batch: Batch, x: Array) -> None:
         analysed = _analysed(tick.unit)
         since, length = tick.step - batch.first_step + 1, batch.step - batch.first_step + 1
-        if tick.phase not in _OPEN_LOOP or not analysed.any() or not 0 < length <= since:
+        if tick.phase not in _MOVING or not analysed.any() or not 0 < length <= since:
             return
         samples = tick.recent(since)[1]
         if len(samples) < since or not np.isfinite(samples[:length]).any(axis=0).all():
@@ -42,9 +43,11 @@ class FeatureMap:
             dy, dx = np.split(now - self.last, [len(tick.y)])
             if not self.changes:
                 self.squares, self.products = np.zeros((len(dy),) * 2), np.zeros((len(dy), len(dx)))
-            self.squares = (1 - 1 / _MEMORY) * self.squares + np.outer(dy, dy)
-            self.products = (1 - 1 / _MEMORY) * self.products + np.outer(dy, dx)
-            self.changes += 1
+            usual = self.squares.diagonal() / np.clip(self.changes, 1, _MEMORY)
+            if tick.phase != "correct" or (dy**2 > usual).any():
+                self.squares = (1 - 1 / _MEMORY) * self.squares + np.outer(dy, dy)
+                self.products = (1 - 1 / _MEMORY) * self.products + np.outer(dy, dx)
+                self.changes += 1
         self.last_batch, self.last = batch.batch, now
 
     def inherited(self) -> "FeatureMap":

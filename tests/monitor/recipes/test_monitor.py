@@ -196,9 +196,27 @@ def test_the_stream_is_answered_while_a_model_refits(line, monkeypatch):
     assert line.quality.library.find("chewable").transfer.stage == "adapted"
 
 
-def test_the_feature_map_is_the_spectrum_of_what_is_dosed(line):
+def feature_map_error(line):
     plant, means = line.blends.plant, np.array([10.0, 3.0])
     spectra = [list(plant.analyse(means + step).values()) for step in 100 * np.eye(3, 2)]
     truth = (np.array(spectra[:2]) - spectra[2]).T / 100
     learnt = line.quality.library.current.feature_map.matrix(line.unit)
-    assert np.linalg.norm(learnt - truth) < 0.2 * np.linalg.norm(truth)
+    return np.linalg.norm(learnt - truth) / np.linalg.norm(truth)
+
+
+def test_the_feature_map_is_the_spectrum_of_what_is_dosed(line):
+    assert feature_map_error(line) < 0.2
+
+
+def test_large_corrections_mend_the_feature_map_of_a_timid_test_and_small_ones_leave_it():
+    line = Line()
+    line.make("standard", 30, spread=0.03)
+    assert feature_map_error(line) > 1
+    line.monitor.state.phase = "correct"
+    line.make("standard", 70)
+    assert feature_map_error(line) < 0.3
+    line.make("standard", 1, spread=0.03)
+    learnt = line.quality.library.current.feature_map
+    settled = learnt.matrix(line.unit)
+    line.make("standard", 50, spread=0.03)
+    assert (learnt.matrix(line.unit) == settled).all()
