@@ -6,8 +6,7 @@ Its stops are stated by a tag, or else found from the data. It gets advice only,
 rows, where it is commissioned and corrected. Ten seeds.
 
 The peer is the same monitor on a plant that makes only that grade, as many lots, with no stop.
-Both start with no model, and `unknown` counts as wrong. Lots made in a start are always
-`unknown`, so grade A is given without and with them.
+Both start with no model. Every lot counts, those of the starts too, and `unknown` is wrong.
 """
 
 import tempfile
@@ -19,7 +18,7 @@ import numpy as np
 from benchmarks.harness import Figure
 from tests.runtime.life import STATED, Dryer, a_week, right_verdicts
 
-LOTS, SEEDS = 150, range(100, 110)
+LOTS, SEEDS = 150, range(300, 310)
 
 
 def alone(folder: Path, grade: str, lots: int, seed: int) -> list[bool]:
@@ -54,13 +53,11 @@ def calm(way: str, weeks: list[Dryer]) -> Iterator[Figure]:
 
 
 def verdicts(way: str, weeks: list[Dryer], peers: dict[str, float]) -> Iterator[Figure]:
-    lost = [sum("stopped" in each.reason for each in week.heard["verdict"]) for week in weeks]
-    yield Figure(f"{way}: lots with no verdict for each start", float(np.mean(lost)) / 2)
+    odd = [each for week in weeks for each in week.heard["verdict"] if "starting" in each.reason]
+    lost = sum(each.verdict == "unknown" for each in odd)
+    yield Figure(f"{way}: unknown lots for each stop", lost / (2 * len(weeks)))
     for grade, theirs in peers.items():
         right = [each for week in weeks for each in right_verdicts(week, grade).values()]
         ours, peer = 100 * float(np.mean(right)), "that grade alone"
         name = f"{way}: right verdicts in grade {grade}"
         yield Figure(name, ours, "%", peer, theirs, "within 3 points", ours >= theirs - 3)
-        if grade == "A":
-            whole = ours * len(right) / (len(right) + sum(lost))
-            yield Figure(f"{name}, with the starts", whole, "%", peer, theirs)

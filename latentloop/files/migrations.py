@@ -98,6 +98,7 @@ def _operation(monitor: Record) -> Record:
         "state": "running",
         "recipe": monitor["recipe"],
         "pauses": [],
+        "stopped_at": -1,
         "enough": 0.0,
         **dict.fromkeys(["last_batch", "start"]),
         **dict.fromkeys(["off_below", "weights"], np.zeros(0)),

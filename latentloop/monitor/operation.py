@@ -77,6 +77,7 @@ class Operation:
     last_batch: int | None = None
     start: Start | None = None
     pauses: list[tuple[int, int]] = field(default_factory=list)
+    stopped_at: int = -1  # the latest step at which it stood still
     # To find a stop: below what size each tag is off, and how many are enough, or 0.
     off_below: Array = field(default_factory=_none)
     weights: Array = field(default_factory=_none)
@@ -113,7 +114,7 @@ class Operation:
             return None
         y = row[len(unit.actuators) :]
         if state == "stopped":
-            self.start = None
+            self.start, self.stopped_at = None, sample.step
         else:
             if self.start is None:
                 had = column_means(history.last(4 * FEWEST)) if history.count else row
@@ -135,17 +136,21 @@ class Operation:
         text = _TEXTS[state].format(why=why)
         return Event(code=f"plant_{state}", text=text, level="warning" if off else "info")
 
-    def set_aside(self, tick: Tick) -> None:
-        """Answer for the batches that were made partly in a stop or a start, and take them out."""
-        whole, reason = [], "the plant was stopped or starting"
-        for batch in tick.batches:
-            if any(first <= batch.step and batch.first_step <= last for first, last in self.pauses):
+    def set_aside(self, tick: Tick, sensors_sound: bool) -> None:
+        """Take out the batches that were made partly in a stop or a start.
+
+        No sensor is screened in a start, so its batches can be judged only if all were sound.
+        """
+        batches, tick.batches, reason = tick.batches, [], "the plant was stopped or starting"
+        for batch in batches:
+            if all(batch.step < first or last < batch.first_step for first, last in self.pauses):
+                tick.batches.append(batch)
+            elif sensors_sound and batch.first_step > self.stopped_at:
+                tick.start_batches.append(batch)
+            else:
                 tick.messages.append(
                     Verdict(batch=batch.batch, name=batch.name, verdict="unknown", reason=reason)
                 )
-            else:
-                whole.append(batch)
-        tick.batches = whole
 
     def _off_tags(self, row: Array, unit: Unit, history: History, commanded: Tags) -> list[str]:
         """Those that show a stop. One alone may be a broken sensor, so it takes several."""

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from latentloop.bus.grading import limit_grades
-from latentloop.bus.messages import Batch, Lab, Model, Unit
+from latentloop.bus.messages import Batch, Lab, Model, Unit, Verdict
 from latentloop.bus.tags import to_array
 from latentloop.models.classes.spec import LimitModel
 from latentloop.models.plain import Array, to_plain
@@ -64,10 +64,12 @@ class Quality:
             self.offer.take(self.library, tick)
             self.offer = None
             self._use_current()
-        if not (tick.batches or tick.grades) and self.fitting is None:
+        if not (tick.batches or tick.start_batches or tick.grades) and self.fitting is None:
             return
         # Models may have been put here from outside, such as from a file.
         self.library.current.models = self.models
+        for batch in tick.start_batches:
+            self._judge_start(batch, tick, settings)
         for batch in tick.batches:
             if batch.batch not in self.lots:
                 self._take(batch, tick, settings)
@@ -102,14 +104,31 @@ class Quality:
             message.specificity[limit] = model.specificity
         message.feature_map = recipe.feature_map.matrix(unit).tolist()
 
-    def _take(self, batch: Batch, tick: Tick, settings: QualitySettings) -> None:
-        library, adapts = self.library, settings.adaptation.enabled
-        if adapts and batch.recipe != library.announced:
+    def _follow_recipe(self, batch: Batch, tick: Tick, settings: QualitySettings) -> None:
+        library = self.library
+        if settings.adaptation.enabled and batch.recipe != library.announced:
             self._settle_suspects()
             self._judge(tick, settings)
             library.announce(batch.recipe, tick)
             self._use_current()
         library.current.bounds = tick.unit.bounds_of(batch.recipe) | library.current.bounds
+
+    def _judge_start(self, batch: Batch, tick: Tick, settings: QualitySettings) -> None:
+        """Its lot is not kept, so its grade teaches nothing. Nor is an odd one any alarm."""
+        self._follow_recipe(batch, tick, settings)
+        recipe, names = self.library.current, tick.unit.feature_names
+        if recipe.follow_bounds():
+            self._use_current()
+        lot = Lot(batch.batch, batch.name, to_array(batch.x, names))
+        verdict = judge(lot, self.models, names, recipe.biases)
+        self._withhold_unless_vouched(verdict, lot)
+        if verdict.reason:
+            verdict.reason += ", and the plant was starting"
+        tick.messages.append(verdict)
+
+    def _take(self, batch: Batch, tick: Tick, settings: QualitySettings) -> None:
+        library, adapts = self.library, settings.adaptation.enabled
+        self._follow_recipe(batch, tick, settings)
         x = to_array(batch.x, tick.unit.feature_names)
         self.lots[batch.batch] = lot = Lot(batch.batch, batch.name, x, library.current.name)
         lot.announced = batch.recipe
@@ -218,15 +237,18 @@ class Quality:
             if untrusted := bool(self.models and blanked and not verdict.limit):
                 verdict.reason = f"{blanked[0]} is not trusted"
             tick.messages.append(verdict)
-            if self.provisional:
-                withhold(verdict, "the lab has not confirmed the model", provisional=True)
             if not recipe.provisional:
                 self.unknown_alarm.update(tick, verdict, bool(self.models), untrusted)
-            if not (self.provisional or recipe.vouches):
-                withhold(verdict, "the lab has passed too few like it", provisional=False)
-            if verdict.good and lot.batch in self.lots:
-                self.lots[lot.batch].promised = verdict.probability or 0.0
-            if self.overruling.standing:
-                withhold(verdict, "the lab has overruled the model", provisional=False)
+            self._withhold_unless_vouched(verdict, lot)
             self.good_run = self.good_run + 1 if verdict.good else 0
         self.unjudged = []
+
+    def _withhold_unless_vouched(self, verdict: Verdict, lot: Lot) -> None:
+        if self.provisional:
+            withhold(verdict, "the lab has not confirmed the model", provisional=True)
+        elif not self.library.current.vouches:
+            withhold(verdict, "the lab has passed too few like it", provisional=False)
+        if verdict.good and lot.batch in self.lots:
+            self.lots[lot.batch].promised = verdict.probability or 0.0
+        if self.overruling.standing:
+            withhold(verdict, "the lab has overruled the model", provisional=False)

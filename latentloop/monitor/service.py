@@ -138,11 +138,11 @@ class Monitor:
         return messages
 
     def _wait(self, state: MonitorState, tick: Tick) -> Health:
-        """Judge only the batches that were made before the stop. The rest waits for its end."""
+        """Only batches are judged. The rest waits until the plant runs."""
         state.grades, tick.grades = tick.grades[-REMEMBERED_BATCHES:], []
         state.recipe_changed, tick.phase = tick.recipe_changed, "hold"
         state.health.pause(tick)
-        if tick.batches:
+        if tick.batches or tick.start_batches:
             state.quality.update(tick, self.settings.quality)
         return Health(state="stopped" if state.operation.state == "stopped" else "starting")
 
@@ -240,7 +240,7 @@ class Monitor:
             if running:
                 self._restart(state, tick)
         if tick.batches and operation.pauses:
-            operation.set_aside(tick)
+            operation.set_aside(tick, not state.health.trust.alarms)
         for grade in tick.grades if running else ():
             if operation.last_batch is not None and grade.batch > operation.last_batch:
                 text = f"The lab has graded batch {grade.batch}, which has not been made."

@@ -33,6 +33,7 @@ class Tick(Struct):
     new_setpoint: bool = False
     commanded: Tags = {}
     messages: list[Message] = []
+    start_batches: list[Batch] = []  # made partly in a start: judged, and never learnt from
     distrusted: tuple[str, ...] = ()  # features of its batches that were blanked
     sensor_alarm: bool = False  # whether one stands
     upset_alarm: bool = False  # whether `abnormal` does

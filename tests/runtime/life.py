@@ -116,9 +116,9 @@ def a_week(dryer, lots):
 
 
 def right_verdicts(dryer, grade):
-    """By lot of the grade, but for those of a start: was it judged rightly? `unknown` never is."""
+    """By lot of the grade: was it judged rightly? `unknown` never is."""
     return {
         each.name: each.verdict == ("good" if dryer.truth[each.name][1] else "defective")
         for each in dryer.heard["verdict"]
-        if dryer.truth[each.name][0] == grade and "stopped" not in each.reason
+        if dryer.truth[each.name][0] == grade
     }

@@ -122,3 +122,21 @@ def test_a_simulated_plant_stops_and_starts(tmp_path, announced):
     assert 800 < said[0][1] < 810 and 950 < said[1][1] < 955
     assert not [each for each in result.events if each.level == "alarm"]
     assert not result.batches["last_step"].between(801, 950).any()
+
+
+def test_lots_made_in_a_start_are_judged_by_their_own_grade_and_teach_nothing(tmp_path):
+    dryer = Dryer(tmp_path, STATED)
+    dryer.make(30, "A")
+    dryer.make(15, "B")
+    dryer.stop(300)
+    recipe = dryer.services[0].state.quality.library.find("A")
+    grades, said = recipe.grades, len(dryer.heard["event"])
+    dryer.make(6, "A")
+    idle = idle_steps(dryer)
+    lots = [each.name for each in dryer.heard["batch"][-5:] if each.first_step in idle]
+    verdicts = {each.name: each for each in dryer.heard["verdict"]}
+    assert len(lots) >= 3 and not verdicts[lots[0]].good
+    assert verdicts[lots[0]].reason.endswith("the plant was starting")
+    assert right_verdicts(dryer, "A")[lots[-1]]
+    assert recipe.grades - grades == 5 - len(lots)
+    assert not [each for each in dryer.heard["event"][said:] if each.level != "info"]
