@@ -1,5 +1,6 @@
 """The `latentloop` command. Data goes to standard output, progress and logs to standard error."""
 
+import gc
 import io
 import os
 import sys
@@ -25,6 +26,8 @@ from latentloop.cli.commands.test import check_scenarios
 from latentloop.cli.commands.watch import watch
 
 BAD_INPUT = 2
+# At Python's default the collector takes a tenth of the time to import, and finds next to nothing.
+YOUNG_OBJECTS = 50_000
 
 
 def _group(purpose: str, commands: dict[str, Callable[..., None] | typer.Typer]) -> typer.Typer:
@@ -85,6 +88,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input (`ValueError`) or a file or broker fault (`OSError`) is one line."""
     # BLAS reads this as numpy loads. The products are small, and its threads only slow them down.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(YOUNG_OBJECTS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would write to a file or a pipe in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,10 +1,12 @@
 """Keeps BLAS to one thread, for work that is many small products and factorisations.
 
 numpy and SciPy each bring a pool of threads. On such work the two wait on each other, and take
-several times as long as one thread does.
+several times as long as one thread does. Large jobs that are independent share two threads
+instead, which gives the same digits as one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
 from threading import Lock
@@ -16,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 # Below this many values, threads spend longer waiting for each other than they save.
 LARGE = 500_000
 
+Answer = TypeVar("Answer")
 Job = TypeVar("Job", bound=Callable[..., Any])
 
 _lock, _limits = Lock(), ExitStack()
@@ -50,6 +53,17 @@ def one_thread_if_small(job: Job) -> Job:
             return job(X, *args, **settings)
 
     return cast(Job, limited)
+
+
+def mapped(job: Callable[..., Answer], *columns: Iterable, size: int) -> list[Answer]:
+    """As `map`, in two threads if the jobs work on `size` values and that is large.
+
+    More would gain little, as only the array operations run side by side, and cost memory.
+    """
+    if size < LARGE:
+        return list(map(job, *columns))
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(job, *columns))
 
 
 @cache

@@ -25,6 +25,7 @@ from latentloop.models.dynamics.sections import (
 )
 from latentloop.models.dynamics.smooth import Misfit, Smooth
 from latentloop.models.plain import Array
+from latentloop.models.threads import LARGE, mapped
 
 # What each parameter of a new channel must take off the weighted sum of squares.
 PRICE = 2.0
@@ -75,6 +76,8 @@ class ChannelSearch:
         self.knots = knots
         self.n_outputs, self.n_inputs = len(misfits), len(smooths[0].steps)
         self.grams = np.array([misfit.gram for misfit in misfits])
+        # The curvature only steers the descent, so half the digits do where its time matters.
+        self._rounded = self.grams.astype(np.float32) if self.grams.size > 2 * LARGE else self.grams
         self.pulls = np.array([misfit.pull for misfit in misfits])
         self.total = sum(misfit.total for misfit in misfits)
         sizes = np.array([np.abs(smooth.steps).max() + 1e-9 for smooth in smooths])
@@ -95,14 +98,15 @@ class ChannelSearch:
         starts = catalogue(self.knots, self.longest_lag)
         starts[:, T2] = starts[:, T1] - 2.5
         steps = step_responses(starts, self.knots)
-        shape = (self.n_outputs, self.n_inputs, len(self.knots))
-        half = self.grams.reshape(-1, len(self.knots)) @ steps.T
-        half = half.reshape(*shape, self.n_inputs, -1)
-        own = np.einsum("ijtls,st->sijl", half, steps)
+        own = np.empty((len(steps), self.n_outputs, self.n_inputs, self.n_inputs))
+        for j, strip in enumerate(_strips(self.grams, len(self.knots))):
+            half = (steps @ strip).reshape(self.n_outputs, len(steps), -1, len(self.knots))
+            own[:, :, j, j:] = own[:, :, j:, j] = np.vecdot(half, steps[:, None]).swapaxes(0, 1)
         none = Channels(np.empty((0, len(self.prior.mean))), self.n_inputs)
         channels, cost = self._settle(start or none, 10)
         price = PRICE * (len(self.prior.mean) - 1)
-        while len(channels.rows) < (count or min(MAX_CHANNELS, 2 * shape[0] * shape[1] + 1)):
+        most = count or min(MAX_CHANNELS, 2 * self.n_outputs * self.n_inputs + 1)
+        while len(channels.rows) < most:
             row = self._next(channels, starts, steps, own)
             trial = Channels(np.vstack([channels.rows, row]), self.n_inputs)
             trial, trial_cost = self._settle(trial, 5)
@@ -149,19 +153,20 @@ class ChannelSearch:
         channels = Channels(x.reshape(-1, len(self.prior.mean)), self.n_inputs)
         count, inward, outward = len(channels.rows), channels.inward, channels.outward
         shapes, slopes = sensitivities(channels.sections, self.knots)
-        signals = _Signals(shapes, slopes[:, SHAPE], inward)
+        by_shape = (inward[:, None, :, None] * slopes[:, SHAPE, None, :]).reshape(3 * count, -1)
         steps = outward.T @ (inward[:, :, None] * shapes[:, None, :]).reshape(count, -1)
         left = self._left(steps)
-        pulls = signals.times(left[..., None])[..., 0]
-        half = signals.times(self.grams).reshape(self.n_outputs, -1, left.shape[1])
-        products = signals.times(half.mT).reshape(*pulls.shape, count, -1)
+        by_input = shapes @ left.reshape(self.n_outputs, self.n_inputs, -1).mT
+        pulls = np.dstack([(left @ by_shape.T).reshape(-1, count, 3), by_input])
+        products = _products(self._rounded, shapes, by_shape)
 
         # A shape or an input loading moves every output along its signal, by the output loading.
         # An output loading moves that output alone, along the channel's whole response.
         shared, own = slice(3 + self.n_inputs), 3 + self.n_inputs + np.arange(self.n_outputs)
-        with_whole = np.einsum("icadj,dj->icad", products[..., 3:], inward)
+        loadings = inward.astype(products.dtype)
+        with_whole = np.einsum("icadj,dj->icad", products[..., 3:], loadings)
         curvature = np.zeros(channels.rows.shape * 2)
-        both = outward.T[:, :, None] * outward.T[:, None, :]
+        both = (outward.T[:, :, None] * outward.T[:, None, :]).astype(products.dtype)
         curvature[:, shared, :, shared] = np.einsum("icd,icadb->cadb", both, products)
         curvature[:, shared, :, own[0] :] = mixed = np.einsum("ci,icad->cadi", outward, with_whole)
         curvature[:, own[0] :, :, shared] = mixed.transpose(2, 3, 0, 1)
@@ -176,24 +181,35 @@ class ChannelSearch:
         return cost[None], downhill.reshape(1, -1), curvature.reshape(1, x.size, -1)
 
 
-class _Signals:
-    """The derivatives of each channel's flattened step responses, by shape and by input loading.
+def _strips(grams: Array, knots: int) -> list[Array]:
+    """Each input's rows from its own columns on, which is all there is to symmetric matrices."""
+    return [grams[:, first : first + knots, first:] for first in range(0, grams.shape[1], knots)]
 
-    One of the second kind is zero outside its own input, which spares most of a product with it.
+
+def _products(grams: Array, shapes: Array, by_shape: Array) -> Array:
+    """For each output, the products of the channels' signals with each other, through its Gram.
+
+    A signal is the derivative of a channel's step responses by one of its three shape parameters
+    or by an input loading. The second kind is its shape, and zero outside its own input.
     """
+    (count, knots), inputs = shapes.shape, grams.shape[1] // shapes.shape[1]
+    shapes, by_shape = shapes.astype(grams.dtype), by_shape.astype(grams.dtype)
+    products = np.empty((len(grams), *2 * (count, 3 + inputs)), grams.dtype)
 
-    def __init__(self, shapes: Array, slopes: Array, inward: Array) -> None:
-        self._shapes = shapes
-        self._by_shape = (inward[:, None, :, None] * slopes[:, :, None, :]).reshape(
-            3 * len(shapes), -1
-        )
+    def fill(own: Array, grams: Array) -> None:
+        half = by_shape @ grams
+        own[:, :, :3, :, :3] = (half @ by_shape.T).reshape(-1, count, 3, count, 3)
+        mixed = (half.reshape(-1, knots) @ shapes.T).reshape(-1, count, 3, inputs, count)
+        own[:, :, :3, :, 3:] = mixed.swapaxes(3, 4)
+        own[:, :, 3:, :, :3] = mixed.transpose(0, 4, 3, 1, 2)
+        for j, strip in enumerate(_strips(grams, knots)):
+            part = (shapes @ strip).reshape(-1, knots) @ shapes.T
+            part = part.reshape(-1, count, inputs - j, count)
+            own[:, :, 3 + j, :, 3 + j :] = part.swapaxes(2, 3)
+            own[:, :, 3 + j :, :, 3 + j] = part.swapaxes(1, 3)
 
-    def times(self, matrices: Array) -> Array:
-        """Outputs x channels x signals x columns, for a matrix for each output."""
-        (count, knots), (outputs, _, columns) = self._shapes.shape, matrices.shape
-        by_shape = (self._by_shape @ matrices).reshape(outputs, count, 3, columns)
-        by_input = self._shapes @ matrices.reshape(outputs, -1, knots, columns)
-        return np.concatenate([by_shape, by_input.swapaxes(1, 2)], axis=2)
+    mapped(fill, np.array_split(products, 2), np.array_split(grams, 2), size=grams.size)
+    return products
 
 
 def _arx(section: Array) -> tuple[Array, Array, int]:

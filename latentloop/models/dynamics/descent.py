@@ -24,7 +24,7 @@ class Prior:
     high: Array
 
     def tiled(self, times: int) -> "Prior":
-        return Prior(*(np.tile(part, times) for part in vars(self).values()))
+        return Prior(*np.tile([self.mean, self.precision, self.low, self.high], times))
 
     def cost(self, x: Array, free: Array) -> Array:
         return (free * self.precision * (x - self.mean) ** 2).sum(axis=-1)

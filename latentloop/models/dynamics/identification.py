@@ -1,5 +1,6 @@
 """From one lively record to a model fit for control, in which only proven effects are kept."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,7 +35,7 @@ from latentloop.models.dynamics.structure import StructureSearch, Terms
 from latentloop.models.dynamics.transfer import Element, check_sample_time, sampled_blocks
 from latentloop.models.dynamics.uncertainty import covariances
 from latentloop.models.plain import Array
-from latentloop.models.threads import one_thread
+from latentloop.models.threads import Answer, mapped, one_thread
 
 NOISE_ROUNDS = 6
 # How many times the smooth estimate's gains count in the fit of the channels. Left to the rows
@@ -127,13 +128,14 @@ class Study:
     def refined_model(self) -> DynamicModel:
         drive, starts = Drive(self.record.U), self.trial_channels.steps(self.windows.knots)
         searched = [self._search(i, drive, steps) for i, steps in enumerate(starts)]
-        trials = [trial for trial, _ in searched]
-        fits = [fit.without_drift() for fit in self._with_noise([fit for _, fit in searched])]
+        trials = self._each(lambda pair: pair[0].polished(2), searched)
+        fits = self._each(lambda pair: pair[1].polished(15), searched)
+        fits = self._each(Fit.without_drift, self._with_noise(fits))
         weightings = [fit.weighting for fit in fits]
         coloured = any(w.spectrum.coloured for w in weightings)
         if coloured and not self._may_have_feedback(weightings, _outputs(fits)):
-            for i, fit in enumerate(fits):
-                if (flatter := fit.for_free_run()) is not fit:
+            for i, flatter in enumerate(self._each(Fit.for_free_run, fits)):
+                if flatter is not (fit := fits[i]):
                     unseen = replace(flatter.weighting, rows=trials[i].weighting.rows)
                     trials[i] = trials[i].weighted(unseen).polished(10)
                     fits[i] = flatter.weighted(fit.weighting)
@@ -154,7 +156,7 @@ class Study:
         return trial, ChannelSearch(anchored, self.windows.knots, self.smooths).run(count, trial)
 
     def _search(self, i: int, drive: Drive, steps: Array) -> tuple[Fit, Fit]:
-        """Output i's trial fit and its fit to all rows, starting from rough step responses."""
+        """Output i's trial fit and its fit to all rows, as yet fitted only at the knots."""
         knots, y, smooth = self.windows.knots, self.outputs[i], self.smooths[i]
         prior = section_prior(smooth.lag, smooth.prior.sum(axis=1).max(), knots[-1])
         # Pure noise costs about one for each row, or less where the spectrum's floor overstates it.
@@ -164,16 +166,16 @@ class Study:
         )
         final = StructureSearch(self.misfits[i], knots, prior, smooth.lag).improve(first)
         return (
-            Fit(drive, y, prior, first, self.trial_weightings[i]).polished(2),
-            Fit(drive, y, prior, final, self.weightings[i]).polished(15),
+            Fit(drive, y, prior, first, self.trial_weightings[i]),
+            Fit(drive, y, prior, final, self.weightings[i]),
         )
 
     def _with_noise(self, fits: list[Fit]) -> list[Fit]:
         """Estimate the noise and fit the terms in turn, until the outputs hardly move."""
         for _ in range(NOISE_ROUNDS):
             before = _outputs(fits)
-            weightings = self._echoed([fit.new_weighting() for fit in fits], before)
-            fits = [fit.weighted(w).polished(5) for fit, w in zip(fits, weightings, strict=True)]
+            weightings = self._echoed(self._each(Fit.new_weighting, fits), before)
+            fits = self._each(lambda fit, w: fit.weighted(w).polished(5), fits, weightings)
             moved = zip(weightings, _outputs(fits) - before, strict=True)
             if max(np.sum(weighting(change) ** 2) for weighting, change in moved) < 0.5:
                 break
@@ -200,8 +202,10 @@ class Study:
         return [replace(w, echoes=own) for w, own in zip(weightings, heard, strict=True)]
 
     def _misfits(self, weightings: list[Weighting]) -> list[Misfit]:
-        pairs = zip(self.outputs, weightings, strict=True)
-        return [Misfit.of(self.windows, y, weighting) for y, weighting in pairs]
+        return self._each(partial(Misfit.of, self.windows), self.outputs, weightings)
+
+    def _each(self, job: Callable[..., Answer], *columns: Iterable) -> list[Answer]:
+        return mapped(job, *columns, size=self.windows.size)
 
     def _dynamics(self, responses: list[Terms]) -> dict[str, Any]:
         """The largest section of each pair as its element, and any others as blocks."""

@@ -7,6 +7,7 @@ criterion, which also holds in closed loop. Dropping the first coefficient remov
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from threading import Lock
 
 import numpy as np
 import scipy  # It loads its subpackages on first use.
@@ -33,11 +34,16 @@ class Spectrum:
     weights: Array
 
     def __call__(self, frequencies: Array) -> Array:
-        # In pieces, as the shapes take many times the memory of their sum.
-        pieces = np.array_split(frequencies, len(frequencies) // 4096 + 1)
-        return FLOOR + np.concatenate([self.weights @ _shapes(self.lags, part) for part in pieces])
+        rise = 2 - 2 * np.cos(frequencies)
+        return sum(
+            (
+                self.weights[k] * _shape(k, self.lags, rise)
+                for k in np.flatnonzero(self.weights).tolist()
+            ),
+            np.full(len(rise), FLOOR),
+        )
 
-    @property
+    @cached_property
     def innovation_sd(self) -> float:
         """The standard deviation of the best one-step prediction error."""
         return float(np.exp(np.log(self(frequencies(1024))).mean() / 2))
@@ -87,6 +93,22 @@ def cosines(signals: Array, rows: Array) -> Array:
     return scipy.fft.dct(signals.take(rows, axis=-1), norm="ortho", overwrite_x=True)[..., 1:]
 
 
+class Transformed:
+    """Signals that keep their cosine transform on the rows last asked for."""
+
+    def __init__(self, signals: Array) -> None:
+        self.signals = signals
+        self._kept: tuple[Array, Array] | None = None
+        self._lock = Lock()
+
+    def cosines(self, rows: Array) -> Array:
+        with self._lock:
+            if self._kept is None or not np.array_equal(rows, self._kept[0]):
+                self._kept = None  # frees its memory first
+                self._kept = rows, cosines(self.signals, rows)
+            return self._kept[1]
+
+
 def fit_spectrum(residual: Array, leverage: Array | float = 0.0) -> Spectrum:
     """The likeliest spectrum of cosine coefficients, of which a fit took the share `leverage`.
 
@@ -117,14 +139,19 @@ def _bands(count: int) -> tuple[Array, Array, Array]:
     """Where each band of coefficients starts, the spectrum's lags, and its shapes by band."""
     starts = np.unique(np.geomspace(1, count, BANDS, endpoint=False).astype(int)) - 1
     lags = np.geomspace(0.5, count / 2, 12)
-    sums = np.add.reduceat(_shapes(lags, frequencies(count)), starts, axis=1)
+    rise = 2 - 2 * np.cos(frequencies(count))
+    sums = np.array(
+        [np.add.reduceat(_shape(k, lags, rise), starts) for k in range(2 + 2 * len(lags))]
+    )
     return starts, lags, (sums / np.diff(starts, append=count)).T
 
 
-def _shapes(lags: Array, frequencies: Array) -> Array:
-    rise = 2 - 2 * np.cos(frequencies)
-    lagged = 1 / (1 + rise * lags[:, None] ** 2)
-    return np.vstack([np.ones_like(rise), rise, lagged, lagged**2])
+def _shape(k: int, lags: Array, rise: Array) -> Array:
+    """Part k of a spectrum. `rise` is the second part, that of differenced white noise."""
+    if k < 2:
+        return rise**k
+    double, lag = divmod(k - 2, len(lags))
+    return (1 / (1 + rise * lags[lag] ** 2)) ** (1 + double)
 
 
 @dataclass(frozen=True)
@@ -138,7 +165,7 @@ class Weighting:
 
     rows: Array
     spectrum: Spectrum
-    start: Array
+    start: Transformed
     echoes: Array
 
     def __call__(self, signals: Array) -> Array:
@@ -160,8 +187,9 @@ class Weighting:
     def settled(self, residual: Array) -> Array:
         """`residual` without the part that the first state explains."""
         squares, mixes, directions = self._nuisance
-        weights = mixes @ (directions @ self._whiten(residual) / (1 + squares))
-        return residual - weights[: len(self.start)] @ self.start
+        white = cosines(residual, self.rows) * self._scale
+        weights = mixes @ (directions @ white / (1 + squares))
+        return residual - weights[: len(self.start.signals)] @ self.start.signals
 
     @cached_property
     def _scale(self) -> Array:
@@ -169,10 +197,8 @@ class Weighting:
 
     @cached_property
     def _nuisance(self) -> tuple[Array, Array, Array]:
-        white = self._whiten(np.vstack([self.start, self.echoes]))
+        white = np.vstack([self.start.cosines(self.rows), cosines(self.echoes, self.rows)])
+        white *= self._scale
         squares, mixes = np.linalg.eigh(white @ white.T)
         felt = squares > 1e-3 + 1e-13 * squares[-1]
         return squares[felt], mixes[:, felt], mixes[:, felt].T @ white
-
-    def _whiten(self, signals: Array) -> Array:
-        return cosines(signals, self.rows) * self._scale

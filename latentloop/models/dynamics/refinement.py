@@ -1,7 +1,7 @@
 """Fits one output's sections to every sample, weighted by its noise."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import scipy  # It loads its subpackages on first use.
@@ -32,32 +32,37 @@ class Drive:
 
     def __init__(self, U: Array) -> None:
         self.U = U
-        self._spectra: dict[int, Array] = {}
+        self._spectra = lru_cache(8)(partial(scipy.fft.rfft, U.T))
 
     def times(self, sections: Array) -> Array:
         return np.arange(min(len(self.U), settling_time(sections)), dtype=float)
 
-    def __call__(self, steps: Array, inputs: Array) -> Array:
-        """A row of outputs for each row of `steps`, which start at time 0, and its input."""
-        rows = len(self.U)
-        size = scipy.fft.next_fast_len(rows + 2 ** int(np.ceil(np.log2(steps.shape[1]))), real=True)
-        if size not in self._spectra:
-            self._spectra[size] = scipy.fft.rfft(self.U.T, size)
-        pulses = scipy.fft.rfft(np.diff(steps, prepend=0), size)
-        return scipy.fft.irfft(pulses * self._spectra[size][inputs], size)[:, :rows]
+    def __call__(self, steps: Array, inputs: Array, added: int = 1) -> Array:
+        """A row of outputs for each row of `steps`, which start at time 0, and its input.
+
+        The first few rows are `added` up into one.
+        """
+        rows, length = len(self.U), steps.shape[1]
+        size = scipy.fft.next_fast_len(rows + 128 * -(-length // 128), real=True)
+        pulses = np.zeros((len(steps), size))
+        pulses[:, :length] = steps
+        pulses[:, 1:length] -= steps[:, :-1]
+        spectra = scipy.fft.rfft(pulses, overwrite_x=True) * self._spectra(size)[inputs]
+        spectra[added - 1] = spectra[:added].sum(axis=0)
+        return scipy.fft.irfft(spectra[added - 1 :], size, overwrite_x=True)[:, :rows]
 
     def output(self, terms: Terms) -> Array:
         if not len(terms.inputs):
             return np.zeros(len(self.U))
         steps = step_responses(terms.sections, self.times(terms.sections))
-        return self(steps, terms.inputs).sum(axis=0)
+        return self(steps, terms.inputs, len(steps))[0]
 
     def linearise(self, terms: Terms, free: Array) -> tuple[Array, Array]:
         """The output, and a row for its derivative by each `free` parameter."""
         steps, slopes = sensitivities(terms.sections, self.times(terms.sections))
         inputs = np.append(terms.inputs, terms.inputs[np.nonzero(free)[0]])
-        signals = self(np.vstack([steps, slopes[free]]), inputs)
-        return signals[: len(steps)].sum(axis=0), signals[len(steps) :]
+        signals = self(np.vstack([steps, slopes[free]]), inputs, len(steps))
+        return signals[0], signals[1:]
 
 
 @dataclass(frozen=True)

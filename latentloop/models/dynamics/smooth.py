@@ -6,17 +6,29 @@ The evidence sets the prior and the noise spectrum.
 """
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from latentloop.models.dynamics.feedback import same_row_effects
 from latentloop.models.dynamics.lags import past_means, widening
-from latentloop.models.dynamics.noise import Weighting, cosines, fit_spectrum, frequencies
+from latentloop.models.dynamics.noise import (
+    Transformed,
+    Weighting,
+    cosines,
+    fit_spectrum,
+    frequencies,
+)
 from latentloop.models.dynamics.record import ScaledRecord
 from latentloop.models.plain import Array
+from latentloop.models.threads import mapped
 
-GROWTH = 1.1
+GROWTH, COARSE_GROWTH = 1.1, 1.4
+# The work grows with the square of the number of windows. With more than this many, a coarse
+# estimate comes first, and the windows stay coarse beyond a few times its longest time scale.
+MANY_WINDOWS, FINE_LAGS = 450, 4.0
 # The prior was itself fitted to the data, so error bars come from one this many times as wide.
 WIDER = 4.0
 NOISE_ROUNDS = 6
@@ -29,20 +41,14 @@ class Windows:
     A weighted sum of them is a model whose step responses are straight between the knots.
     """
 
-    def __init__(self, U: Array) -> None:
-        self.knots = widening(len(U) / 2, GROWTH)
+    def __init__(self, U: Array, knots: Array) -> None:
+        self.knots = knots
         # A last input that steps at the start stands for the unknown first state.
         self.averages = past_means(np.vstack([U.T, np.ones(len(U))]), self.knots)
+        self.size = self.averages.size
         self.ramps = np.minimum(self.knots / self.knots[:, None], 1.0)
         self._by_knot = np.linalg.inv(self.ramps)
-        self._spectra: tuple[Array, Array] | None = None
-
-    def cosines(self, rows: Array) -> Array:
-        """The transform of all averages on `rows`, which most outputs share."""
-        if self._spectra is None or not np.array_equal(rows, self._spectra[0]):
-            self._spectra = None  # frees its memory first
-            self._spectra = rows, cosines(self.averages, rows)
-        return self._spectra[1]
+        self.cosines = Transformed(self.averages).cosines  # most outputs share their rows
 
     def regressors(self, rows: Array) -> Array:
         """The transform of what each knot of each step response adds to the output on `rows`."""
@@ -110,25 +116,35 @@ class FirstEstimate:
     """The smooth estimate of each output of a record, once same-row effects are taken out."""
 
     def __init__(self, record: ScaledRecord) -> None:
-        self.record, self.windows = record, Windows(record.U)
+        self.record = record
         self.same_row = same_row_effects(record.U, record.Y)
         moves = np.diff(record.U, axis=0, prepend=record.U[:1])
         self.outputs = list((record.Y - moves @ self.same_row.T).T.copy())
-        self.smooths = [
-            fit_smooth(self.windows, y, np.flatnonzero(~np.isnan(y))) for y in self.outputs
-        ]
+        knots, coarse = (widening(len(record.U) / 2, each) for each in (GROWTH, COARSE_GROWTH))
+        rough = []
+        if len(knots) * record.U.shape[1] > MANY_WINDOWS:
+            rough = self._fit(Windows(record.U, coarse), [])
+            knots = knots[knots <= FINE_LAGS * max(smooth.lag for smooth in rough) + 10]
+            knots = np.append(knots, coarse[coarse > GROWTH * knots[-1]])
+        self.windows = Windows(record.U, knots)
+        self.smooths = self._fit(self.windows, rough)
+
+    def _fit(self, windows: Windows, rough: list[Smooth]) -> list[Smooth]:
+        starts = rough or repeat(None)
+        return mapped(partial(fit_smooth, windows), self.outputs, starts, size=windows.size)
 
 
-def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
-    """Fit the output `y` on `rows`."""
+def fit_smooth(windows: Windows, y: Array, rough: Smooth | None) -> Smooth:
+    """Fit the output `y` where it is known, from the prior and noise of any `rough` estimate."""
+    rows = np.flatnonzero(~np.isnan(y))
     columns, target = windows.cosines(rows), cosines(y, rows)
     groups, knots = windows.averages.shape[:2]
     lags = np.geomspace(0.5, len(y) / 4, 40)
     profiles = _profiles(windows.knots, lags)
-    choice = int(np.searchsorted(lags, min(len(y) / 20, 100)))
-    scales = np.ones(groups)
+    choice = int(np.searchsorted(lags, rough.lag if rough else min(len(y) / 20, 100)))
+    scales = np.append(rough.prior.sum(axis=1), 1.0) if rough else np.ones(groups)
     # Starting as if all were noise keeps drift from being taken for a slow response.
-    spectrum = fit_spectrum(target)
+    spectrum = rough.weighting.spectrum if rough else fit_spectrum(target)
     for _ in range(NOISE_ROUNDS):
         reach = np.searchsorted(windows.knots, 12 * lags[choice] + 10)
         used = np.tile(np.arange(knots) < reach, groups)
@@ -152,7 +168,7 @@ def fit_smooth(windows: Windows, y: Array, rows: Array) -> Smooth:
     priors = np.outer(scales, profiles[choice])
     start = ((1 - windows.averages[-1]) * np.sqrt(priors[-1, :, None]))[profiles[choice] > 1e-9]
     steps = mean.reshape(groups, knots)[:-1] @ windows.ramps
-    weighting = Weighting(rows, spectrum, start, start[:0])
+    weighting = Weighting(rows, spectrum, Transformed(start), start[:0])
     return Smooth(steps, priors[:-1], float(lags[choice]), weighting, float(deviance))
 
 

@@ -241,3 +241,11 @@ def test_identification_loads_no_slow_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"sklearn", "control", "pandas", "scipy.stats"} & set(loaded.stdout.split())
+
+
+def test_a_wide_plant_is_identified_as_well_on_coarse_windows_as_on_fine_ones(monkeypatch):
+    plant = random_plant(3, 2, 9, lags=(2, 12), delay=20)
+    U, Y = plain(plant, 3, 1500, hold=4)
+    coarse = identify(U, Y)
+    monkeypatch.setattr("latentloop.models.dynamics.smooth.MANY_WINDOWS", 10**6)
+    assert fresh_fit(coarse, plant) > max(fresh_fit(identify(U, Y), plant) - 0.5, 90)
