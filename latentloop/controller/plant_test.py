@@ -1,11 +1,13 @@
 """The plant test: moves that grow only while the outputs have room and do as was foreseen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from latentloop.controller.actuators import Actuators
+from latentloop.controller.batches.effects import LimitRoom
 from latentloop.controller.batches.safe_size import SafeSize
 from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
@@ -132,6 +134,13 @@ class PlantTest:
         room = np.minimum(self.room, BAND * self.spread + 1e-12)
         self._plan(settings, actuators, model, settings.probe_samples, room, centre)
 
+    def shape(self, rooms: Sequence[LimitRoom], model: DynamicModel, actuators: Actuators) -> None:
+        """Turn the stages to come away from the spec's limits, and from the outputs' own."""
+        free = actuators.free_directions
+        if self.safe and rooms and free.size and self.plain(model) and self.stage != "listen":
+            shares = model.gain * actuators.excitation / self.room[:, None]
+            self.safe.reshape(shares.T @ shares + sum(room.exposure for room in rooms), free)
+
     def next_move(self) -> Array | None:
         """This sample's test move, or None between stages."""
         self.samples += 1
@@ -192,6 +201,9 @@ class PlantTest:
     ) -> None:
         """Go on from the best `model` so far, or stop."""
         left = settings.samples - self.samples
+        if model and model.noise_sd is not None and self.plain(model) and not self.probing:
+            # The few samples that were first heard may understate the noise by a third.
+            self.spread = np.fmax(self.spread, model.noise_sd)
         # A small test may flatter a model, so the verdict must stand after a further stage.
         confirmed = good_enough and (self.passed or self.plain(model) or not self.bounded.any())
         # Only time tells a level from a slow lag.
@@ -257,7 +269,7 @@ class PlantTest:
         """Size the next stage by how this one went, and ask for a model if one could be found."""
         if self.bounded.any() and len(self.moves):
             largest = float(np.abs(self.moves / actuators.excitation).max())
-            largest *= self.largest / self.size
+            largest = min(largest, self.size) * self.largest / self.size
             self.full = controlled and (self.share >= PLANNED or self.size >= 1)
             growth = np.clip(np.sqrt(UNPLANNED / (self.unplanned + 1e-9)), 1 / GROWTH, GROWTH)
             growth = 1 / GROWTH if self.stage == "recover" else growth
@@ -322,6 +334,8 @@ class PlantTest:
             self.moves = np.vstack([half, -half])[:length]
         else:
             self.moves = next_stage(model, 0, amplitude, length, seed, equalities, hold)
+        if model is None and self.safe and self.safe.shape is not None:
+            self.moves = self.moves / actuators.excitation @ self.safe.shape * actuators.excitation
         if model is not None and self.bounded.any():
             # The design goes for the settled gains, and control needs the first answer too.
             quick = next_stage(

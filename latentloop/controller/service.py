@@ -299,7 +299,10 @@ class Controller:
         except ValueError as error:
             self._out += state.alarm("invalid_model", True, f"Holding, because {error}")
             return
-        state.models = models
+        state.models, test = models, self._supervisor.test
+        if self._corrects and models.dynamics and test.running and not test.probing:
+            rooms = state.corrector.filter.rooms(models, self._actuators, self._commands)
+            test.shape(rooms, models.dynamics, self._actuators)
         self._out += state.alarm("invalid_model", False, "")
 
     def _answer_verdict(self, state: ControllerState, verdict: Verdict) -> None:

@@ -302,6 +302,7 @@ class Supervisor:
     def _commissioning(self, y: Array, u: Array, move: Array | None, goal: Array) -> Array:
         test, actuators = self.test, self._actuators
         if test.plain(self.model):
+            move = None if move is None else _within(move, 0 * move, actuators.excitation)
             return self._without_law(y, u, self._toward(goal, move, u))
         if self.model is None or not self._holds_outputs(y):
             return self._without_law(y, u, self._toward(test.rest, move, u))

@@ -41,7 +41,7 @@ class Corrector:
     filter: BatchFilter = field(default_factory=BatchFilter)
     trial: EffectTrial = field(default_factory=EffectTrial)
     move: Array | None = None
-    needed: int = 0  # for how many batches in a row
+    needed: int = 0  # how many batches in a row were in real danger without it
     provisional: bool = False  # whether the last verdict was
     rejected: bool = False  # by an operator, until a batch is not good
 
@@ -84,10 +84,8 @@ class Corrector:
         move = planned
         if at_risk or self.move is not None or actuators.stuck.any():
             move = problem.solve(planned)
-            # Feedback blurs a test, so during one only a batch that is in real danger is saved.
-            move = move if not now.testing or _saves_a_batch(forecasts, move) else 0 * move
         if between:
-            self.needed = self.needed + 1 if move.any() else 0
+            self.needed = self.needed + 1 if _saves_a_batch(forecasts, move) else 0
         changed = _worth_making(forecasts, move - planned)
         if at_risk and self.move is None and not now.commands:
             changed = _worth_making(forecasts, move - actual)

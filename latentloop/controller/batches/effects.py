@@ -121,6 +121,12 @@ class LimitRoom:
         return self.doubt @ self.bias.covariance[_GAINS:, _GAINS:] @ self.doubt.T
 
     @property
+    def exposure(self) -> Array:
+        """The expected outer product of the gain, in shares of the usual room."""
+        square = np.outer(self.gain, self.gain) + self.gain_errors + self.gain_covariance
+        return square / max(self.usual, self.bias.noise_sd) ** 2
+
+    @property
     def contradicted(self) -> bool:
         """Whether the lab has shown the modelled gain to be wrong by half, or more."""
         error = self.gain - self.modelled_gain

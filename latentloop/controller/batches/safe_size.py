@@ -37,6 +37,16 @@ class SafeSize:
     awaited: dict[int, tuple[float, str]] = field(default_factory=dict)  # the size and the recipe
     # By limit: each batch's size, room (NaN with no number) and grade.
     results: dict[str, list[tuple[float, float, bool]]] = field(default_factory=dict)
+    shape: Array | None = None  # turns plain PRBS into the test's moves, both in excitations
+
+    def reshape(self, exposure: Array, free: Array) -> None:
+        """Share the same risk equally among the `free` directions, so the harmless ones move most.
+
+        A move v is expected to take the squared share `v @ exposure @ v` of the room.
+        """
+        squares, turns = np.linalg.eigh(free.T @ exposure @ free)
+        factors = np.sqrt(squares.mean() / np.maximum(squares, self.size**2 * squares.mean()))
+        self.shape = free @ turns * factors @ (free @ turns).T
 
     def batch_ended(self, batch: Batch, held: bool = False) -> None:
         """A batch that was `held` at one move throughout had the present size."""
