@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy.stats import norm
 
 from latentloop.bus.grading import limit_grades
@@ -14,7 +17,7 @@ from latentloop.models.classes.bias import fit_bias
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.transfer import Element
 from latentloop.scenarios.loop import Loop
-from latentloop.scenarios.runner import drive, prepare
+from latentloop.scenarios.runner import drive, prepare, run
 
 UNIT = Unit(
     limits=["weak"],
@@ -82,6 +85,27 @@ def test_a_test_grows_until_its_risk_is_near_that_stated(added):
         value = 10 + random.normal(0, np.hypot(0.05, added * safe.size))
         safe.graded(Lab(batch=batch, value={"assay": value}), UNIT, 0.01)
     assert 0.0005 < norm.cdf(-1 / np.hypot(0.05, added * safe.size)) < 0.03
+
+
+@given(arrays(float, (3, 3), elements=st.floats(-5, 5)), st.floats(0.01, 1))
+@settings(max_examples=30, deadline=None, derandomize=True)
+def test_a_shaped_test_takes_no_more_room_than_plain_prbs(gains, size):
+    exposure, safe = gains.T @ gains + 1e-3 * np.eye(3), SafeSize(size)
+    safe.reshape(exposure, np.eye(3))
+    assert np.trace(safe.shape @ exposure @ safe.shape) <= np.trace(exposure) * (1 + 1e-9)
+    assert size * np.linalg.norm(safe.shape, 2) <= 1 + 1e-9
+
+
+def test_a_shaped_test_moves_the_harmless_input_most():
+    safe = SafeSize(0.1)
+    safe.reshape(np.diag([49.0, 1.0]), np.eye(2))
+    assert safe.shape == pytest.approx(np.diag([5 / 7, 5]))
+
+
+def test_a_doubled_upset_is_met_along_the_columns_weak_direction():
+    # With plain PRBS this seed got that direction's sign wrong, and lost all 15 batches.
+    metrics = run("column", seed=3, changes={"plant.upsets.0.size": 2, "samples": 3000}).metrics
+    assert metrics["off_spec_whole_run"] <= 6 < 15 == metrics["off_spec_whole_run_uncorrected"]
 
 
 def test_a_measured_load_is_counted_before_it_shows():

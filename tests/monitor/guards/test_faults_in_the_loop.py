@@ -64,7 +64,7 @@ def test_the_lab_shows_that_a_shift_in_one_measurement_is_real(commissioned):
 
 def test_the_others_work_around_a_stuck_valve_until_it_is_free(commissioned):
     rig = commissioned("pellets").fault("stuck", "cutter_speed")
-    rig.operate("upset", "weak_material", 1.5).run(600)
+    rig.operate("upset", "weak_material", 1.5).run(450)
     assert rig.health.distrusted == {"cutter_speed": 1}
     assert rig.on_spec[-8:].mean() >= 0.75
     rig.fault("stuck", "cutter_speed", 0).run(45)
@@ -78,7 +78,10 @@ def test_the_others_go_on_making_up_for_a_valve_stuck_away_from_nominal(commissi
     rig.run(600)
     assert rig.health.distrusted == {"cutter_speed": 1}
     assert "relax" not in rig.causes
-    assert np.mean([each.u["melt_pressure"] for each in rig.all(Sample)]) < 89
+    assert set(rig.causes[-3:]) <= {"repair", "forecast"}
+    # The move follows each lot's need, so it is large only for the weak ones.
+    pressures = [each.u["melt_pressure"] for each in rig.all(Sample)]
+    assert min(pressures) < 82 and np.mean(pressures) < 89
     assert rig.on_spec.mean() >= 0.9
 
 
