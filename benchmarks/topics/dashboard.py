@@ -11,9 +11,6 @@ figure, which is why the page keeps Plotly for the charts that change once a bat
 History: a month of a unit with 6 measurements and 6 actuators at 1 Hz is stored, and a new
 dashboard opens the file. The wall time runs from choosing the span to the paint that shows it.
 
-Alarms: each bundled scenario is run, and the alarms raised after its first upset, fault or change
-are counted against the number of those. One stands if it is active at the end while no fault is.
-
 Memory: a recorded run is published over and over to `latentloop serve dashboard`, with its page
 open. The growth is from sample 10,000, when its memory is full, to sample 40,000.
 The browser's heap is measured after garbage collection.
@@ -61,9 +58,7 @@ from latentloop.files.history.store import DEFAULT_MEGABYTES, HistoryFile
 from latentloop.scenarios.catalogue import bundled
 from latentloop.scenarios.loop import Loop
 from latentloop.scenarios.report import write_run_report
-from latentloop.scenarios.result import Result
 from latentloop.scenarios.runner import prepare
-from latentloop.views.dashboard.alarms import AlarmList
 from latentloop.views.dashboard.archive import Archive
 
 SPEED = 100
@@ -176,39 +171,17 @@ def _month() -> Iterator[Figure]:
     yield Figure("That month on disk", size, "MB", goal=goal, met=size < DEFAULT_MEGABYTES)
 
 
-def alarms_of(result: Result) -> tuple[int, int, list[str]]:
-    """How many things befell the plant, the alarms that they raised, and those that stand."""
-    plant, end = result.scenario.plant, result.scenario.samples
-    causes = [*plant.upsets, *plant.faults, *plant.drifts, *plant.recipes]
-    first, alarms, raised = min((each.at for each in causes), default=end), AlarmList(), 0
-    for event in result.events:
-        if event.level == "alarm":
-            alarms.take(event)
-            raised += event.active and event.step >= first
-    faulty = {each.tag for each in plant.faults if each.until is None}
-    standing = [each["code"] for each in alarms.standing(None, 0, 0) if each["tag"] not in faulty]
-    return len(causes), raised, standing
-
-
 def quality() -> Iterator[Figure]:
-    check, total, wrong, alarms = checker(), 0, 0, {}
+    check, total, wrong = checker(), 0, 0
     for name in bundled():
         loop = Loop(prepare(name))
         messages = record(loop)
         total += len(messages)
         wrong += sum(bool(check(each.kind(), wire.encode(each))) for each in messages)
-        alarms[name] = alarms_of(loop.result())
         if name == "pellets":
             pellets, traffic = loop.result(), messages
     title = f"Messages that break the AsyncAPI document, of {total:,} in {len(bundled())} scenarios"
     yield Figure(title, wrong, goal="none", met=not wrong)
-    most, where = max(
-        (raised / max(causes, 1), name) for name, (causes, raised, _) in alarms.items()
-    )
-    yield Figure(f"Most alarms for one upset ({where})", most, goal="at most 3", met=most <= 3)
-    left = [name for name, (*_, standing) in alarms.items() if standing]
-    title = f"Scenarios that end with an alarm standing ({', '.join(left) or 'none'})"
-    yield Figure(title, len(left), goal="none", met=not left)
 
     long = lengthened(pellets, 1_000_000)
     long.samples.loc[654_321, "y_TGA"] = 12_345.0

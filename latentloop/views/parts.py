@@ -68,7 +68,7 @@ def cell(value: Any) -> str:
     if pd.isna(value) is True:
         return "–"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:z.4g}"
     return str(value)
 
 

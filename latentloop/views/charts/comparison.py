@@ -48,7 +48,7 @@ def projection_sections(
     marks = groups if classes is None else classes.fillna("(no class)")
     axes = [f"PC{number} ({share:.0%})" for number, share in enumerate(views.explained, 1)]
     grouping = (
-        f"k-means finds {views.groups.max()} groups with a silhouette of {views.silhouette:.2f}. "
+        f"k-means finds {views.groups.max()} groups with a silhouette of {views.silhouette:z.2f}. "
         "Above 0.5 they are distinct; below 0.25 they are slices of one cloud."
     )
     sizes = groups.value_counts().rename("rows").to_frame()

@@ -131,7 +131,7 @@ def step_responses(unit: Unit, message: Model) -> Plain | None:
     for i, row in enumerate(rows):
         tag, axis = unit.measurements[row], f"y{i + 1}"
         layout[f"yaxis{i + 1}"] = {"nticks": 5, "zeroline": True, "zerolinecolor": LIGHT}
-        fit = "" if model.fit is None else f", fit {model.fit[row]:.0f}%"
+        fit = "" if model.fit is None else f", fit {model.fit[row]:z.0f}%"
         title = f"Change in {labelled(tag.name, tag.unit)}{fit}"
         notes.append(_note(title, "paper", f"{axis} domain", 0))
         for j, actuator in enumerate(actuators):

@@ -35,7 +35,7 @@ def sensor_sections(
         own = terms[terms["target"] == target].drop(columns="target")
         accuracy = (
             "Each prediction comes from a fit, and any search, that did not see its row: r² is "
-            f"{model.r2[number]:.3f} and the RMSE {model.rmse[number]:.4g}. Near the "
+            f"{model.r2[number]:z.3f} and the RMSE {model.rmse[number]:.4g}. Near the "
             f"centre of the data, a {model.confidence:.0%} prediction interval is "
             f"±{model.quantile * model.error_sd[number]:.3g}."
         )
