@@ -27,7 +27,8 @@ class UnknownAlarm:
         if self.outside and not self.covered:
             text = f"{batch} is unknown: {verdict.reason}."
             if not self.to_clear:
-                tick.event("unknown_batch", text, "warning")
+                # With a tag, or it would displace the alarm's last word, which is sent on request.
+                tick.event("unknown_batch", text, "warning", tag=verdict.limit or "spec")
             elif not (self.standing or tick.upset_alarm):
                 self.standing = True
                 tick.event("unknown_batch", text, "alarm")

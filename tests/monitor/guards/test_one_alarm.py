@@ -44,7 +44,7 @@ def test_a_spell_of_unknown_batches_is_one_alarm(batches, changes):
     """
     alarm, heard = UnknownAlarm(), []
 
-    def event(code, text, level, active=True):
+    def event(code, text, level, active=True, tag=""):
         heard.append((number, level if active else "clear"))
 
     for number, kind in enumerate(batches):
