@@ -20,6 +20,11 @@ has only the running production. Under correction that is all good, and passes a
 how low the limit lies, so the model errs toward `defective` on batches poorer than it has seen.
 That keeps a real drop from passing, and is why it does not halve the experiment's grades.
 
+**With numeric results** `recipe-change` runs as bundled; the other figures have pass or fail alone.
+The lab answers up to four requests at once, so the ninth result may come with others. The model is
+scored as it was when confirmed, on the 300 fresh batches. They range more widely than the plant
+does, so many are `unknown`, and its threshold is also scored alone.
+
 **A real drop** is `recipe-drop`, and the same with half the drop, which is harder to see. "Before"
 is every batch with a verdict on the old recipe, or only those after the learning experiment.
 """
@@ -45,6 +50,7 @@ SEEDS = range(100, 120)
 PASS_FAIL = {"plant.lab.numbers": False, "controller.experiment.learn_batches": 120}
 TRUSTED = 0.8
 MOST_GRADES = 100
+RESULTS = 9
 
 
 def _half(name: str, ours: float, unit: str, peer: str, theirs: float) -> Figure:
@@ -137,6 +143,32 @@ def _changes() -> Iterator[Figure]:
             yield _half(f"{case}: off spec", mean["off spec"], "%", "uncorrected", mean.uncorrected)
 
 
+def _numeric(seed: int) -> dict[str, float]:
+    result, published = run_keeping_models(prepare("recipe-change", seed))
+    first = next(each for each in published if each.recipe == "chewable" and not each.provisional)
+    arrivals = result.batches.query("recipe == 'chewable'")["lab_step"]
+    X, _, good = Blends(seed).make("chewable", 300)
+    found = class_model(first).judge(X)
+    return {
+        "results": first.grades,
+        "prompt": first.step <= arrivals.nsmallest(RESULTS).max() + 1,
+        "right": 100 * np.mean((found.response >= class_model(first).threshold) == good),
+        "unknown": 100 * np.mean(found.verdict == "unknown"),
+    }
+
+
+def _numerics() -> Iterator[Figure]:
+    runs, case = pd.DataFrame(map(_numeric, SEEDS)), "recipe-change with numeric results"
+    name = f"{case}: seeds of {len(SEEDS)} confirmed as soon as result {RESULTS} is in"
+    yield Figure(name, runs["prompt"].sum())
+    yield Figure(f"{case}: median results in hand at confirmation", runs["results"].median())
+    yield Figure(f"{case}: most results in hand at confirmation", runs["results"].max())
+    name, worst = f"{case}: fresh batches", runs["right"].min()
+    goal, met = f"{TRUSTED:.0%}", worst >= 100 * TRUSTED
+    yield Figure(f"{name} right by threshold alone, worst seed", worst, "%", goal=goal, met=met)
+    yield Figure(f"{name} unknown, median", runs["unknown"].median(), "%")
+
+
 def _drop(size: float) -> Iterator[Figure]:
     spans: dict[str, list[Any]] = defaultdict(list)
     for seed in SEEDS:
@@ -170,6 +202,7 @@ def _drop(size: float) -> Iterator[Figure]:
 
 
 def quality() -> Iterator[Figure]:
+    yield from _numerics()
     yield from _changes()
     for size in (2.0, 1.0):
         yield from _drop(size)
