@@ -85,7 +85,10 @@ def adapt_pls(
     blind = np.empty((domains.source.shape[1], 0))
     if penalties is None:
         blind = np.hstack(
-            [find_interferents(domains, i, V, n_components, pair) for i, pair in enumerate(graded)]
+            [
+                find_interferents(domains, i, V, n_components, y / y_scale)
+                for i, y in enumerate(grades)
+            ]
         )
         blind = principal_axes(blind.T, blind.shape[1]) if blind.size else blind
 

@@ -12,15 +12,16 @@ from latentloop.models.pls.scaling import column_squares
 # samples reach 40, and the directions in which they differ do carry signal.
 NEW_VARIANCE = 45
 MOST_INTERFERENTS = 5
+FEWEST_LABELS = 5
 
 
 def find_interferents(
-    domains: Domains, which: int, Y: Array, n_components: int, graded: tuple[Array, Array]
+    domains: Domains, which: int, Y: Array, n_components: int, labels: Array
 ) -> Array:
     """Orthonormal columns to which a model of the centred `Y` had better be blind, for one target.
 
     There are none unless the new variation reaches the prediction, the source can do without those
-    directions, and the `graded` target rows (centred X and Y), if there are enough, agree.
+    directions, and the target's `labels` (NaN for none), if there are enough, agree.
     """
     X, target = domains.source, domains.targets[which]
     nothing = np.empty((X.shape[1], 0))
@@ -47,10 +48,31 @@ def find_interferents(
     loss = (_squares(Y - X @ blind) - _squares(Y - X @ plain)) / len(X)
     if loss > min(leak / len(target), 0.25 * _squares(X @ plain) / len(X)):
         return nothing
-    rows, grades = graded
-    if len(rows) >= 5 and _squares(grades - rows @ blind) > _squares(grades - rows @ plain):
+    known = ~np.isnan(labels).any(axis=1)
+    if known.sum() < FEWEST_LABELS:
+        return directions
+    rows, amounts, grades = (
+        each[known] - each[known].mean(axis=0) for each in (target, scores, labels)
+    )
+    misses = grades - rows @ blind
+    if _squares(misses) > _squares(grades - rows @ plain):
         return nothing
-    return directions
+    # In a few rows an interferent goes with y by chance, and its direction takes in some of y's.
+    borrowed = _chance_slopes(amounts, misses, grades) @ np.linalg.lstsq(Y, X)[0]
+    return np.linalg.qr(target.T @ scores - borrowed.T)[0]
+
+
+def _chance_slopes(amounts: Array, misses: Array, grades: Array) -> Array:
+    """The slopes of `misses` on unit scores, as far as they stand out from the noise.
+
+    By chance alone, each has the variance of the `grades`.
+    """
+    rows, count = amounts.shape
+    if rows <= count + 1 or not grades.any():
+        return np.zeros((count, misses.shape[1]))
+    left = misses - amounts @ np.linalg.lstsq(amounts, misses)[0]
+    ridge = _squares(left) / (rows - 1 - count) / (_squares(grades) / (rows - 1))
+    return np.linalg.lstsq(amounts.T @ amounts + ridge * np.eye(count), amounts.T @ misses)[0]
 
 
 def _new_scores(X: Array, Y: Array, target: Array, n_components: int) -> tuple[Array, Array]:

@@ -97,6 +97,15 @@ def test_an_overlapping_interferent_is_left_out(scale):
     assert ours.distance_after_ < 0.1 * ours.distance_before_
 
 
+def test_labels_part_an_interferent_from_the_y_that_goes_with_it_by_chance():
+    errors = []
+    for seed in range(6):
+        X, y, rows, truth = domains(100, 220, 100, seed)
+        model = fit_dipls(X, y, rows[:20], 4, y_target=truth[:20], scale=False)
+        errors.append(rms(model.predict(rows[20:])[:, 0] - truth[20:]))
+    assert max(errors) < 0.06  # twice the lab's own error
+
+
 def test_a_wider_range_of_the_analyte_is_no_interferent():
     X, y, target, truth = domains(200, 200, interferent=0.0)
     band = np.exp(-0.5 * ((np.linspace(0, 1, 40) - 0.5) / 0.06) ** 2)
