@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from latentloop.controller.actuators import Actuators
 from latentloop.models.dynamics.model import DynamicModel
+from latentloop.models.dynamics.response import Response
 from latentloop.models.experiment.design import TOLERANCE, control_error
 from latentloop.models.plain import Array
 
@@ -42,3 +44,11 @@ def judge(
     # The MPC's tuning allows for that by itself.
     doubt = f"the weakest gain is uncertain by {min(error, 1):.0%}" if error > tolerance else ""
     return Trustworthiness("tight", doubt, error < SIGNS_KNOWN)
+
+
+def signs_agree(old: DynamicModel, new: DynamicModel, actuators: Actuators) -> bool:
+    """Whether slow feedback on the `old` gains would be stable on a plant with the `new` ones."""
+    was, now = (Response(model, actuators.excitation) for model in (old, new))
+    before, after = (each.gain * now.scaling @ actuators.free_directions for each in (was, now))
+    loop = np.linalg.eigvals(after @ np.linalg.pinv(before))
+    return bool((loop.real > 1e-9).sum() >= np.linalg.matrix_rank(after))

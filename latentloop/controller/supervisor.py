@@ -9,7 +9,7 @@ from latentloop.bus.messages import Event, Message, Tags, Unit
 from latentloop.bus.tags import to_array
 from latentloop.controller import survey
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.gate import Trustworthiness, judge
+from latentloop.controller.gate import Trustworthiness, judge, signs_agree
 from latentloop.controller.laws.estimator import MPCState
 from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.pi import PI
@@ -37,6 +37,7 @@ class SupervisorState:
     predictive: PredictiveState = field(default_factory=PredictiveState)
     manual: list[str] = field(default_factory=list)  # the actuators that operators have taken
     surveying: bool = False
+    borne_out: bool = False  # whether the model's signs are those of the model before it
     inside: int = 0  # for how many samples every output has been within its limits
     outside: int = 0  # the readings beyond a limit in this spell
     alarms: list[str] = field(default_factory=list)
@@ -93,19 +94,29 @@ class Supervisor:
         return not self._trust.doubt
 
     @property
+    def _signs_known(self) -> bool:
+        """One model of a short test may have seen only the first part of an inverse response."""
+        return self._trust.signs_known and (self._state.borne_out or self.test.probing)
+
+    @property
     def has_other_law(self) -> bool:
         return self._law is not None
 
     def resume(self, model: DynamicModel | None, u: Array) -> None:
         """Carry on from the state that it was built with."""
         if model is not None:
-            self.use(model, u)
+            self._install(model, u)
         if self._mpc and self._state.mpc is not None:
             self._mpc.state = self._state.mpc
         if self._law and self._state.pi is not None:
             self._law.restore(self._state.pi, u)
 
     def use(self, model: DynamicModel, u: Array) -> None:
+        agree = self.model is not None and signs_agree(self.model, model, self._actuators)
+        self._state.borne_out = agree
+        self._install(model, u)
+
+    def _install(self, model: DynamicModel, u: Array) -> None:
         actuators = self._actuators
         if self._predictive:
             self._predictive.use(model)
@@ -123,7 +134,7 @@ class Supervisor:
 
     def _detune(self) -> None:
         """A rough model, or a gain that is about to change, gets gentle feedback too."""
-        rough = self.test.running and not self.test.probing and not self._trust.signs_known
+        rough = self.test.running and not self.test.probing and not self._signs_known
         if self._mpc:
             self._mpc.detuned = int(
                 self._trust.control != "tight" or rough or self._state.surveying
@@ -167,7 +178,7 @@ class Supervisor:
         self._state.surveying = onward is not None and test.stage == "move"
         if onward is not None and self._state.surveying:
             survey.lead(test, onward)
-        elif not self._trust.signs_known:  # a rough model is not to move the operating point
+        elif not self._signs_known:  # a rough model is not to move the operating point
             test.easing = 0 * test.easing
         self._detune()
         if test.running:
@@ -182,7 +193,7 @@ class Supervisor:
         self._report_trouble()
 
     def _onward(self) -> Array | None:
-        if self.model is None or self.test.probing or not self._trust.signs_known:
+        if self.model is None or self.test.probing or not self._signs_known:
             return None
         setpoints = [to_array(Tags(each.y), self._outputs) for each in self._settings.setpoints]
         return survey.destination(self.test, self.model, np.array(setpoints))
@@ -246,7 +257,7 @@ class Supervisor:
             if test.probing:
                 test.centre = np.where(np.isnan(aims), test.centre, aims)
             test.observe(y, u, self._settings.experiment, self._actuators, self._holds_outputs(y))
-            foreseen = self._trust.signs_known and not self._state.surveying
+            foreseen = self._signs_known and not self._state.surveying
             if self._mpc and foreseen and test.stage == "move" and test.bounded.any():
                 test.notice_load(self._mpc.unexplained)
             self._report_trouble()
@@ -295,7 +306,7 @@ class Supervisor:
         if self.model is None or self._trust.control == "none" or test.plain(self.model):
             return False
         ramps = self.model.integrating
-        if test.trouble is None or self._trust.signs_known:
+        if test.trouble is None or self._signs_known:
             return bool(ramps.any() or test.bounded.any())
         return bool((test.used(y) > PLANNED)[ramps].any())
 
@@ -314,7 +325,7 @@ class Supervisor:
         if test.trouble is None and not test.easing.any():
             planned = test.rest if move is None else test.rest + move
             chosen = _within(chosen, planned, test.size * actuators.excitation / 2)
-        elif not self._trust.signs_known:
+        elif not self._signs_known:
             chosen = _within(chosen, test.rest, actuators.excitation)
         if test.trouble is None:
             chosen = _within(chosen, test.rest, actuators.excitation)

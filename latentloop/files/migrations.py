@@ -44,7 +44,7 @@ def _supervisor(controller: Record) -> Record:
     alarms = [code for code in controller["alarms"] if code == "safe_move"]
     test = _plant_test(controller["experiment"])
     predictive: Record = {"results": {}, "seen": [{}, {}], "told": [{}, {}]}
-    unused = {"predictive": predictive, "manual": [], "surveying": False}
+    unused = {"predictive": predictive, "manual": [], "surveying": False, "borne_out": True}
     return (
         controller["pilot"] | unused | {"test": test, "inside": 0, "outside": 0, "alarms": alarms}
     )

@@ -4,6 +4,8 @@ import control
 import numpy as np
 import pytest
 
+from benchmarks.commissioning.plants import CASES
+from benchmarks.commissioning.trial import NoisyPlant, scenario
 from latentloop import run, run_experiment
 from latentloop.controller.gate import judge
 from latentloop.models.dynamics.model import DynamicModel
@@ -68,6 +70,14 @@ def test_a_level_is_found_to_integrate_and_is_held_with_no_setpoint():
     assert model.gain == pytest.approx(0.05, rel=0.1)
     assert result.metrics["output_violations"] == 0
     assert abs(result.samples["true_temperature"].iloc[-1]) < 0.1
+
+
+def test_a_level_with_an_inverse_response_is_not_steered_by_its_first_answer():
+    # With this seed the first model has the wrong sign, and is sure of it.
+    case = CASES["drum-level"]
+    drum = NoisyPlant(case, 21_001)
+    run(scenario(case), seed=21_001, changes={"samples": 500}, plant=lambda *_: drum)
+    assert case.samples_inside(np.array(drum.truth)) == 500
 
 
 def test_a_limit_acts_with_no_setpoint_and_a_breach_raises_an_alarm():
