@@ -16,6 +16,7 @@ from latentloop.models.classes.moves import MOST_FREE
 from latentloop.models.classes.repair import Constraint
 from latentloop.models.classes.spec import SpecJudgement, SpecModel
 from latentloop.models.plain import Array
+from latentloop.offline.boxed_repairs import boxed_repairs
 from latentloop.offline.classes import ClassSettings, recipe_keys, recipes_of, settings_of
 from latentloop.offline.history import history_of
 from latentloop.offline.scoring import row_blocks
@@ -175,8 +176,10 @@ def _repairs(
         for other, wanted in zip(spec.limits, margins, strict=True):
             if other is not model:
                 clear = other.response(rows) >= other.threshold + wanted * other.response_sd
-                rows[~(clear & other.is_valid(rows))] = np.nan
+                rows[~(clear & other.is_valid(np.nan_to_num(rows)))] = np.nan
         repaired[own] = rows
+    held_back = np.isnan(repaired[:, 0])
+    repaired[held_back] = boxed_repairs(spec, X[held_back], margins, fixed, summed)
     for row in np.flatnonzero(np.isnan(repaired[:, 0])).tolist():
         total = summed @ X[row]
         sums = [Constraint(summed, total, total, "the fixed sum")] if summed.any() else []
