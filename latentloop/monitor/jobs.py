@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
-from queue import SimpleQueue
+from queue import Queue
 from threading import Thread
 from typing import Any, Protocol, TypeVar
 
@@ -44,15 +44,20 @@ class BackgroundJobs:
         return self._running.pop(name).result() if self._running[name].done() else None
 
 
+def fitting() -> bool:
+    """Whether a job of this process waits or runs in the background."""
+    return _waiting_jobs().unfinished_tasks > 0
+
+
 @cache
-def _waiting_jobs() -> SimpleQueue[_Job]:
+def _waiting_jobs() -> Queue[_Job]:
     """All units' jobs take turns on one thread. An executor would make Ctrl-C wait for them."""
-    jobs: SimpleQueue[_Job] = SimpleQueue()
+    jobs: Queue[_Job] = Queue()
     Thread(target=_work_through, args=(jobs,), daemon=True).start()
     return jobs
 
 
-def _work_through(jobs: SimpleQueue[_Job]) -> None:
+def _work_through(jobs: Queue[_Job]) -> None:
     while True:
         work, future = jobs.get()
         start = time.monotonic()
@@ -60,5 +65,6 @@ def _work_through(jobs: SimpleQueue[_Job]) -> None:
             future.set_result(work())
         except Exception as error:
             future.set_exception(error)
+        jobs.task_done()
         # A fit holds the interpreter's lock, so the stream gets a turn before the next one.
         time.sleep(min(2 * (time.monotonic() - start), LONGEST_REST_SECONDS))

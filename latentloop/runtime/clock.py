@@ -34,8 +34,8 @@ class Clock:
     """Ticks a plant in lock-step, or paced at `speed` samples a second.
 
     Lock-step waits for the controller's answer to each sample, for at most `patience` seconds.
-    Paced follows the wall clock and waits for no answer, except briefly for the last. A speed
-    that an operator sets is under a `governor`, where the controller is in this process.
+    Paced follows the wall clock and waits for no answer, except briefly for the last, unless it is
+    given a `governor`. An operator's speed gets one, where the controller is in this process.
     """
 
     role: Role = "plant"

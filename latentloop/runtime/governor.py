@@ -1,6 +1,7 @@
 """Lowers a paced plant's speed to what the services in its process can answer."""
 
 import math
+from collections.abc import Callable
 
 from latentloop.bus.messages import Command, Event, Health, Hold, Message
 
@@ -8,15 +9,19 @@ from latentloop.bus.messages import Command, Event, Health, Hold, Message
 PATIENCE_SECONDS = 2.0
 WINDOW_SECONDS = 2.0
 SHORTFALL = 0.85
+# How far a plant may run on while a model for it is fitted.
+SAMPLES_AHEAD = 50
 
 
 class Governor:
     """Holds each tick until the last is answered, so that no backlog delays other units.
 
+    It also waits for a fit in the background that falls too far behind, if told of `fitting`.
     `kept` is the speed reached while that falls short of the speed asked for, and else None.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, fitting: Callable[[], bool] = lambda: False) -> None:
+        self._fitting, self._idle_at = fitting, 0
         self.kept: float | None = None
         self._answered, self._answered_at = -1, -math.inf
         self._commanded = False
@@ -31,6 +36,10 @@ class Governor:
             self._answered, self._answered_at = max(self._answered, message.step), now
 
     def holds(self, step: int, ticked_at: float, now: float) -> bool:
+        if not self._fitting():
+            self._idle_at = step
+        elif step >= self._idle_at + SAMPLES_AHEAD:
+            return True
         answering = self._answered_at >= ticked_at - PATIENCE_SECONDS or self._answered == step - 1
         return self._answered < step and answering and now < ticked_at + PATIENCE_SECONDS
 

@@ -82,6 +82,7 @@ class _DemoPlant:
     def attach(self, bus: _HurriedBus) -> LocalUnit:
         unit = self._loop.attach(bus)
         self._bus, self._clock = bus, unit.clock
+        self._clock.governor = None  # until it is commissioned, `hurry` sets its pace
         return unit
 
     def hurry(self) -> None:

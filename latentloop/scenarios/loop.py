@@ -9,9 +9,11 @@ from latentloop.bus.connect import Bus
 from latentloop.bus.service import Service, new_id
 from latentloop.controller.other_laws import LawFactory
 from latentloop.controller.service import Controller
+from latentloop.monitor.jobs import fitting
 from latentloop.monitor.service import Monitor, MonitorState
 from latentloop.runtime.clock import PATIENCE, Clock
 from latentloop.runtime.config import ModelFiles
+from latentloop.runtime.governor import Governor
 from latentloop.runtime.local_unit import LocalUnit
 from latentloop.runtime.saved import SavedModels
 from latentloop.scenarios.metrics import COMMISSIONING_PHASES, CONTROLLED_PHASES, Record
@@ -41,7 +43,7 @@ class Loop:
     ) -> None:
         self.scenario = scenario
         self.run_id = new_id()
-        self._speed = speed
+        self._speed, self._served = speed, served
         self._plant = plant
         self._own_controller = controller is not None
         self._truth = Truth()
@@ -61,6 +63,8 @@ class Loop:
         """The unit to drive. Lock-step waits `patience` seconds for each answer."""
         bus.subscribe(self.scenario.name)
         clock = Clock(self.simulator, self._speed, patience)
+        if self._speed is not None and not self._served:
+            clock.governor = Governor(fitting)
         return LocalUnit(self.scenario.name, self.run_id, clock, self.services)
 
     def result(self, problem: str = "") -> Result:
