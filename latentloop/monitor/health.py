@@ -183,9 +183,8 @@ class HealthWatch:
         self.upset_mean = mean + weight * np.nan_to_num(row - mean)
 
     def _accept(self, tick: Tick, outcome: str) -> None:
-        text = f"The upset in {self.suspect} {outcome}."
-        tick.event("abnormal", text, "alarm", False, self.suspect)
-        tick.event("upset_corrected", text, tag=self.suspect)
+        tick.event("abnormal", "The new level counts as normal.", "alarm", False, self.suspect)
+        tick.event("upset_corrected", f"The upset in {self.suspect} {outcome}.", tag=self.suspect)
         self.alarm = None
 
     def _report(self, tick: Tick, settings: HealthSettings, found: Reading, health: Health) -> None:

@@ -67,7 +67,10 @@ def latent_map(
         traces.append(_line(path, "Repair", BLUE, width=2.5, mode="lines+markers", marker=arrow))
     across = "SPE / limit" if model.pls.n_components == 1 else "Along the boundary (sd)"
     layout = {
-        "xaxis": {"title": {"text": f"← fails {limit} · passes → (sd)"}},
+        "xaxis": {
+            "title": {"text": f"← fails {limit} · passes → (sd)"},
+            "autorangeoptions": {"include": [-1, 1]},  # or the boundary may hide in the axis
+        },
         "yaxis": {"title": {"text": across}},
     }
     caption = "The line is the boundary, the dashes are the model's T² limit, and the ring is the "

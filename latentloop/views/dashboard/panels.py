@@ -25,6 +25,7 @@ SHOWN_RUNS = 50
 CARD_SAMPLES = 600
 CARD_POINTS = 120
 MOST_ROWS = 8
+_NOT_OF_MODELS = ("plant_", "sensor_", "unknown_", "upset_")  # how such events' codes begin
 
 Panel = dict[str, Any]
 Drawing = Callable[[], Panel | None]
@@ -161,7 +162,9 @@ def adaptation(record: UnitRecord) -> Panel:
     steps = [
         event
         for event in sorted(record.events.values(), key=lambda event: event.step)[::-1]
-        if event.level != "alarm" and (event.source == "monitor" or "recipe" in event.code)
+        if event.level != "alarm"
+        and (event.source == "monitor" or "recipe" in event.code)
+        and not event.code.startswith(_NOT_OF_MODELS)
     ]
     return {
         "recipe": model.recipe,

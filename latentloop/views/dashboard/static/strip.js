@@ -17,7 +17,10 @@ const PENS = {
 };
 const INK = colour("grey"), TINT = colour("alarm-tint"), ALARM = colour("alarm"), MARK = colour("blue-tint");
 const resized = new ResizeObserver((entries) => {
-  for (const { target, contentRect } of entries) target.shownWidth = contentRect.width;
+  for (const { target, contentRect } of entries) {
+    target.shownWidth = contentRect.width;
+    target.redraw?.(); // a new strip would stay blank until the next frame, which may never come
+  }
 });
 
 export class Strip {
@@ -52,7 +55,9 @@ export class Strip {
   show = (...parts) => fill(this.reading, parts);
 
   /** `lines` maps a pen to its values at the steps `times`. Lost samples leave a gap. */
-  draw({ times, lines, start, end, axis, version, marked, thinned = false, alarms = [], shaded = false, cursor = null }) {
+  draw(what) {
+    const { times, lines, start, end, axis, version, marked, thinned = false, alarms = [], shaded = false, cursor = null } = what;
+    this.canvas.redraw = () => this.draw(what);
     const width = this.canvas.shownWidth;
     const picture = String([version, times.at(-1), start, end, cursor, marked, this.limits, alarms.at(-1), width, devicePixelRatio]);
     if (picture === this.picture) return;
