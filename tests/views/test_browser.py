@@ -244,10 +244,10 @@ def test_another_sites_page_cannot_work_the_controls(served, browser):
 
 def test_a_new_strip_is_drawn_without_waiting_for_another_frame(page, served):
     page.goto(served[0])
-    page.evaluate("""async () => {
+    assert page.evaluate("""async () => {
       const strip = new (await import("./strip.js")).Strip({ name: "fresh" });
       document.body.append(strip.node);
       strip.draw({ times: [0, 1], lines: { measured: [0, 1] }, start: 0, end: 1 });
-      window.ink = () => strip.canvas.getContext("2d").getImageData(0, 0, 300, 48).data;
+      for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+      return strip.canvas.getContext("2d").getImageData(0, 0, 300, 48).data.some(Boolean);
     }""")
-    page.wait_for_function("() => ink().some(Boolean)")
