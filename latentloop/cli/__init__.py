@@ -1,5 +1,6 @@
 """The `latentloop` command. Data goes to standard output, progress and logs to standard error."""
 
+import atexit
 import gc
 import io
 import os
@@ -90,6 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     # BLAS reads this as numpy loads. The products are small, and its threads only slow them down.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or the last collection would search all that was imported
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would write to a file or a pipe in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8")

@@ -55,6 +55,8 @@ class Quadratic:
 def shortest_within(rows: Array, low: Array, high: Array, tolerance: float = 1e-9) -> Array | None:
     """The shortest `x` with `low <= rows @ x <= high`, or None if there is none."""
     width = rows.shape[1]
+    if (np.maximum(low, -high) <= tolerance / 1000).all():  # as is usual, and needs no solver
+        return np.zeros(width)
     try:
         return Quadratic(np.eye(width), rows, tolerance=tolerance).solve(np.zeros(width), low, high)
     except UnsolvedError:

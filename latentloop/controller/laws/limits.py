@@ -119,13 +119,13 @@ class InputLimits:
     def nearest(self, u: Array, scale: Array) -> Array | None:
         """The allowed input nearest to `u`, or None if the limits contradict each other."""
         stuck = self.rate == 0
-        inside = np.where(stuck, u, np.clip(u, self.low, self.high))
+        inside = np.where(stuck, u, u.clip(self.low, self.high))
         if not len(self.rows):
             return inside
         rows = self.rows * scale
         norms = np.linalg.norm(rows, axis=1)
         low, high = (
-            np.r_[np.where(stuck, 0, end - u) / scale, (row_end - self.rows @ u) / norms]
+            np.concatenate([np.where(stuck, 0, end - u) / scale, (row_end - self.rows @ u) / norms])
             for end, row_end in [(self.low, self.rows_low), (self.high, self.rows_high)]
         )
         move = shortest_within(np.vstack([np.eye(len(u)), rows / norms[:, None]]), low, high, 1e-11)

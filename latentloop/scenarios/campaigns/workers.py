@@ -1,5 +1,6 @@
 """Runs jobs on local cores or on a Dask cluster, and yields each outcome as it comes."""
 
+import gc
 import logging
 from collections import Counter, deque
 from collections.abc import Generator, Mapping
@@ -102,7 +103,9 @@ def _run(task: Task, seed: int) -> RunOutcome:
 
 
 def _worker() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=dict.fromkeys(_POOLS, "1"))
+    collecting = {"initializer": gc.set_threshold, "initargs": gc.get_threshold()}  # as here
+    threads = dict.fromkeys(_POOLS, "1")
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=threads, **collecting)
 
 
 def _submit(worker: ProcessPoolExecutor, job: Job) -> Future:

@@ -4,6 +4,8 @@ Absorbances mix in proportion and the CIELAB colour follows from the spectrum, s
 coordinates cannot be set one by one. The wines, the observer and the panel are illustrative.
 """
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -53,12 +55,13 @@ def colour(pigments: Array) -> Array:
     """CIELAB a, b, lightness L, chroma C, hue H in degrees and saturation S of a wine."""
     tristimulus = _OBSERVER.dot(10.0 ** -pigments.dot(_PIGMENTS))
     knee = 6 / 29
-    x, y, z = np.where(
-        tristimulus > knee**3, np.cbrt(tristimulus), tristimulus / (3 * knee**2) + 4 / 29
+    x, y, z = (
+        math.cbrt(each) if each > knee**3 else each / (3 * knee**2) + 4 / 29
+        for each in tristimulus.tolist()
     )
     a, b, lightness = 500 * (x - y), 200 * (y - z), 116 * y - 16
-    chroma = np.hypot(a, b)
-    hue = np.degrees(np.arctan2(b, a))
+    chroma = math.hypot(a, b)
+    hue = math.degrees(math.atan2(b, a))
     return np.array([a, b, lightness, chroma, hue, chroma / max(lightness, 1.0)])
 
 
@@ -110,8 +113,9 @@ class WineBlend(Plant):
         self._lot = _LOT_PERSISTENCE * self._lot + np.sqrt(1 - _LOT_PERSISTENCE**2) * fresh
 
     def step(self, u: Array, loads: Array) -> Array:
-        change = np.clip(self._lot + loads.dot(_UPSET_EFFECTS).reshape(_AMOUNTS.shape), -5, 5)
-        arriving = u @ (self._amounts * np.exp(change)) / max(u.sum(), 1e-9)
+        change = self._lot + loads.dot(_UPSET_EFFECTS).reshape(_AMOUNTS.shape)
+        amounts = self._amounts * np.exp(np.minimum(np.maximum(change, -5), 5))
+        arriving = u.dot(amounts) / max(sum(u.tolist()), 1e-9)
         self._in_vessel = self._in_vessel + self._mixing * (arriving - self._in_vessel)
         self.outputs = colour(self._in_vessel)
         return self.outputs
