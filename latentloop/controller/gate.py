@@ -15,6 +15,7 @@ from latentloop.models.plain import Array
 TIGHT_MISFIT, USABLE_MISFIT = 0.5, 0.9
 # The `control_error` below which every direction is three standard errors from the wrong sign.
 SIGNS_KNOWN = 1 / 3
+HALF_THE_VARIANCE = 100 * (1 - 0.5**0.5)  # as a free-run fit, in %
 
 
 class Trustworthiness(NamedTuple):
@@ -44,6 +45,12 @@ def judge(
     # The MPC's tuning allows for that by itself.
     doubt = f"the weakest gain is uncertain by {min(error, 1):.0%}" if error > tolerance else ""
     return Trustworthiness("tight", doubt, error < SIGNS_KNOWN)
+
+
+def runs_free(model: DynamicModel, controlled: Array) -> bool:
+    """Whether it follows the outputs' slow course too, which is what shows a settled gain."""
+    moved = controlled & model.gain.any(axis=1)
+    return model.fit is None or bool((model.fit[moved] > HALF_THE_VARIANCE).all())
 
 
 def signs_agree(old: DynamicModel, new: DynamicModel, actuators: Actuators) -> bool:

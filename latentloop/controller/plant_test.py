@@ -177,7 +177,7 @@ class PlantTest:
             moved = np.fmax(np.abs(y - self.centre - self.offset) - NOISE * self.spread, 0)
             still = (moved < UNPLANNED / 2 * self.room).all()
             if self.used(y).max() < (NEAR if still else PLANNED):
-                self.trouble, self.rest = None, u if controlled else self.rest
+                self.trouble, self.rest = None, u
             self.offset = y - self.centre
             self._end_stage(y, settings, actuators, controlled)
 

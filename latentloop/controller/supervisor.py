@@ -9,7 +9,7 @@ from latentloop.bus.messages import Event, Message, Tags, Unit
 from latentloop.bus.tags import to_array
 from latentloop.controller import survey
 from latentloop.controller.actuators import Actuators
-from latentloop.controller.gate import Trustworthiness, judge, signs_agree
+from latentloop.controller.gate import Trustworthiness, judge, runs_free, signs_agree
 from latentloop.controller.laws.estimator import MPCState
 from latentloop.controller.laws.mpc import MPC
 from latentloop.controller.laws.pi import PI
@@ -37,7 +37,7 @@ class SupervisorState:
     predictive: PredictiveState = field(default_factory=PredictiveState)
     manual: list[str] = field(default_factory=list)  # the actuators that operators have taken
     surveying: bool = False
-    borne_out: bool = False  # whether the model's signs are those of the model before it
+    borne_out: bool = False  # whether the model's signs have held from one stage to the next
     inside: int = 0  # for how many samples every output has been within its limits
     outside: int = 0  # the readings beyond a limit in this spell
     alarms: list[str] = field(default_factory=list)
@@ -113,7 +113,9 @@ class Supervisor:
 
     def use(self, model: DynamicModel, u: Array) -> None:
         agree = self.model is not None and signs_agree(self.model, model, self._actuators)
-        self._state.borne_out = agree
+        # A load may spoil a later model's free run, and that takes nothing from the signs.
+        followed = self._state.borne_out or runs_free(model, self._controlled)
+        self._state.borne_out = agree and followed
         self._install(model, u)
 
     def _install(self, model: DynamicModel, u: Array) -> None:
@@ -316,7 +318,9 @@ class Supervisor:
             move = None if move is None else _within(move, 0 * move, actuators.excitation)
             return self._without_law(y, u, self._toward(goal, move, u))
         if self.model is None or not self._holds_outputs(y):
-            return self._without_law(y, u, self._toward(test.rest, move, u))
+            # Feedback that is now in doubt may have moved `rest`, so that is no refuge.
+            rest = test.rest if test.trouble is None else goal
+            return self._without_law(y, u, self._toward(rest, move, u))
         held = (test.bounded & self._controlled) | self.model.integrating
         aims = np.where(held, test.centre, np.nan)
         chosen, _ = self._with_mpc(y, u, aims, test.rest, move, banded=True)
