@@ -198,6 +198,7 @@ class PlantTest:
         actuators: Actuators,
         model: DynamicModel | None,
         good_enough: bool,
+        may_bend: bool = False,
     ) -> None:
         """Go on from the best `model` so far, or stop."""
         left = settings.samples - self.samples
@@ -206,8 +207,9 @@ class PlantTest:
             self.spread = np.fmax(self.spread, model.noise_sd)
         # A small test may flatter a model, so the verdict must stand after a further stage.
         confirmed = good_enough and (self.passed or self.plain(model) or not self.bounded.any())
-        # Only time tells a level from a slow lag.
-        confirmed &= not (model and model.integrating.any() and left > settings.samples / 2)
+        # Only time tells a level from a slow lag, or a slight bend from noise.
+        patient = may_bend or bool(model and model.integrating.any())
+        confirmed &= not (patient and left > settings.samples / 2)
         self.passed = good_enough and self.full
         if (
             self.probing

@@ -176,7 +176,8 @@ class Supervisor:
             return
         onward = self._onward()
         doubt = doubt or ("" if onward is None else "the gain bends on the way to the setpoints")
-        test.identified(y, self._settings.experiment, self._actuators, self.model, not doubt)
+        settings, patient = self._settings.experiment, self._may_bend()
+        test.identified(y, settings, self._actuators, self.model, not doubt, patient)
         self._state.surveying = onward is not None and test.stage == "move"
         if onward is not None and self._state.surveying:
             survey.lead(test, onward)
@@ -194,11 +195,21 @@ class Supervisor:
             self._say("test_finished", f"The test is over; {doubt or 'the model is good enough'}.")
         self._report_trouble()
 
+    def _may_bend(self) -> bool:
+        """Whether a straight model would be stretched to setpoints that are not yet due."""
+        due = min((each.at for each in self._settings.setpoints), default=0)
+        straight = self.model is not None and not self.model.curves
+        return straight and survey.worth_waiting(self.test, self._setpoints(), due - self._step)
+
+    def _setpoints(self) -> Array:
+        return np.array(
+            [to_array(Tags(each.y), self._outputs) for each in self._settings.setpoints]
+        )
+
     def _onward(self) -> Array | None:
         if self.model is None or self.test.probing or not self._signs_known:
             return None
-        setpoints = [to_array(Tags(each.y), self._outputs) for each in self._settings.setpoints]
-        return survey.destination(self.test, self.model, np.array(setpoints))
+        return survey.destination(self.test, self.model, self._setpoints())
 
     def watch(self, y: Array, u: Array, step: int) -> None:
         """Begin a sample. An output outside its limits raises an alarm, whoever moves the plant."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latentloop.controller.plant_test import PlantTest
+from latentloop.controller.plant_test import LENGTHENING, PlantTest
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.plain import Array
 
@@ -10,6 +10,14 @@ from latentloop.models.plain import Array
 CLEARANCE, SHORTEST_LEG = 0.12, 0.05
 # The gain ahead may be several times what is known, so the test's moves shrink to this share.
 DITHER = 0.15
+
+
+def worth_waiting(test: PlantTest, setpoints: Array, samples: int) -> bool:
+    """Whether setpoints lie beyond the test's swing, and another stage fits in these `samples`."""
+    if samples <= LENGTHENING * test.samples or not test.effects.size:
+        return False
+    beyond = np.abs(setpoints - test.centre) > np.abs(test.effects).max(axis=0)
+    return bool((beyond & test.bounded).any())
 
 
 def destination(test: PlantTest, model: DynamicModel, setpoints: Array) -> Array | None:

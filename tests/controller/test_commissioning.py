@@ -91,6 +91,13 @@ def test_a_limit_acts_with_no_setpoint_and_a_breach_raises_an_alarm():
     assert "above its limit of 2" in alarm.text and y.iloc[-1] < 2
 
 
+@pytest.mark.parametrize(("setpoint", "patient"), [(0.1, False), (1.5, True)])
+def test_the_test_looks_longer_for_a_bend_if_a_setpoint_lies_beyond_its_swing(setpoint, patient):
+    later = [{"at": 5000, "y": {"temperature": setpoint}}]
+    result = commission(900, experiment={"samples": 1300}, setpoints=later)
+    assert bool([e for e in raised(result, "test_finished") if e.step < 650]) != patient
+
+
 def test_a_setpoint_that_must_wait_says_so():
     result = commission(60, setpoints=[{"at": 30, "y": {"temperature": 1}}])
     assert [event.step for event in raised(result, "setpoint_waiting")] == [30]
