@@ -3,6 +3,7 @@ import time
 
 import pytest
 import websockets.sync.client
+from paho.mqtt import client as paho
 from websockets.exceptions import InvalidStatus
 
 from latentloop.bus.client import BrokerAddress, MqttClient
@@ -91,6 +92,22 @@ def test_the_embedded_broker_sends_qos_0_whole_and_in_order_to_its_subscribers_a
         heard = []
         wait_until(lambda: sender.poll(0) or heard.extend(reader.poll(0.01)) or len(heard) >= 7)
     assert heard == [("plant/é/flow", payload) for payload in payloads]
+
+
+def test_a_page_on_a_websocket_hears_qos_0_from_a_plain_client():
+    port, heard = free_port(), []
+    page = paho.Client(paho.CallbackAPIVersion.VERSION2, transport="websockets")
+    page.on_subscribe = lambda *_: heard.append("subscribed")
+    page.on_message = lambda _client, _data, message: heard.append(message.payload)
+    with embedded_broker(websocket_port=port) as address, MqttClient(address) as sender:
+        page.connect(address.host, port)
+        page.subscribe("flow")
+        wait_until(lambda: page.loop(0.01) or heard)
+        for payload in (b"1", b"2"):
+            sender.publish("flow", payload)
+        wait_until(lambda: page.loop(0.01) or len(heard) == 3)
+        page.disconnect()
+    assert heard == ["subscribed", b"1", b"2"]
 
 
 def test_packets_cut_anywhere_are_forwarded_only_once_the_client_is_admitted():
