@@ -16,6 +16,7 @@ from latentloop.models.dynamics.record import MIN_ROWS, ROWS_PER_INPUT
 from latentloop.models.dynamics.response import Response
 from latentloop.models.experiment.design import next_stage, stage_length
 from latentloop.models.experiment.shaping import within_room
+from latentloop.models.experiment.signals import prbs
 from latentloop.models.means import column_means
 from latentloop.models.plain import Array
 
@@ -91,7 +92,7 @@ class PlantTest:
     @property
     def largest(self) -> float:
         """The largest move now, as a share of the excitation."""
-        return min(self.size, self.safe.size) if self.safe else self.size
+        return min(self.size, self.safe.size, self.safe.most) if self.safe else self.size
 
     def plain(self, model: DynamicModel | None) -> bool:
         """Whether it is PRBS with no feedback, whose risk to a spec is the same throughout."""
@@ -134,12 +135,31 @@ class PlantTest:
         room = np.minimum(self.room, BAND * self.spread + 1e-12)
         self._plan(settings, actuators, model, settings.probe_samples, room, centre)
 
-    def shape(self, rooms: Sequence[LimitRoom], model: DynamicModel, actuators: Actuators) -> None:
-        """Turn the stages to come away from the spec's limits, and from the outputs' own."""
-        free = actuators.free_directions
-        if self.safe and rooms and free.size and self.plain(model) and self.stage != "listen":
-            shares = model.gain * actuators.excitation / self.room[:, None]
-            self.safe.reshape(shares.T @ shares + sum(room.exposure for room in rooms), free)
+    def shape(
+        self,
+        rooms: Sequence[LimitRoom],
+        model: DynamicModel,
+        actuators: Actuators,
+        settings: ExperimentSettings,
+    ) -> None:
+        """Turn plain stages away from the spec's limits, and keep them well within the outputs'.
+
+        A noisy reading shows too late that its limit is near, so the model has to foresee that.
+        """
+        free, safe = actuators.free_directions, self.safe
+        if not (safe and free.size and self.plain(model)) or self.stage == "listen":
+            return
+        distance = np.minimum(self.high - self.centre, self.centre - self.low)
+        room = PLANNED * np.maximum(distance, NOISE * self.spread + 1e-12)
+        room = np.where(self.bounded, room, np.inf)
+        if rooms:
+            shares = model.gain * actuators.excitation / room[:, None]
+            safe.reshape(shares.T @ shares + sum(each.exposure for each in rooms), free)
+        turned = (free @ free.T if safe.shape is None else safe.shape) * actuators.excitation
+        moves = prbs(FIRST_FIT, len(free), settings.hold, self.seed) @ turned
+        swing = np.ptp(model.simulate(model.u0 + moves), axis=0) / 2
+        unsure = np.sqrt(model.gain_sd**2 @ (turned**2).sum(axis=0))
+        safe.most = 1 / max(float((np.hypot(swing, unsure) / room).max()), 1)
 
     def next_move(self) -> Array | None:
         """This sample's test move, or None between stages."""

@@ -302,7 +302,7 @@ class Controller:
         state.models, test = models, self._supervisor.test
         if self._corrects and models.dynamics and test.running and not test.probing:
             rooms = state.corrector.filter.rooms(models, self._actuators, self._commands)
-            test.shape(rooms, models.dynamics, self._actuators)
+            test.shape(rooms, models.dynamics, self._actuators, self.settings.experiment)
         self._out += state.alarm("invalid_model", False, "")
 
     def _answer_verdict(self, state: ControllerState, verdict: Verdict) -> None:

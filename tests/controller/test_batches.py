@@ -105,6 +105,7 @@ def test_a_shaped_test_moves_the_harmless_input_most():
 def test_a_doubled_upset_is_met_along_the_columns_weak_direction():
     # With plain PRBS this seed got that direction's sign wrong, and lost all 15 batches.
     metrics = run("column", seed=3, changes={"plant.upsets.0.size": 2, "samples": 3000}).metrics
+    assert metrics["output_violations"] == 0
     assert metrics["off_spec_whole_run"] <= 6 < 15 == metrics["off_spec_whole_run_uncorrected"]
 
 

@@ -33,6 +33,7 @@ class SafeSize:
     """
 
     size: float = FIRST
+    most: float = 1.0  # the size that the outputs' own limits allow
     squares: float = 0.0  # of the running batch's sizes
     awaited: dict[int, tuple[float, str]] = field(default_factory=dict)  # the size and the recipe
     # By limit: each batch's size, room (NaN with no number) and grade.
@@ -45,7 +46,9 @@ class SafeSize:
         A move v is expected to take the squared share `v @ exposure @ v` of the room.
         """
         squares, turns = np.linalg.eigh(free.T @ exposure @ free)
-        factors = np.sqrt(squares.mean() / np.maximum(squares, self.size**2 * squares.mean()))
+        factors = np.sqrt(
+            squares.mean() / np.maximum(squares, min(self.size, self.most) ** 2 * squares.mean())
+        )
         self.shape = free @ turns * factors @ (free @ turns).T
 
     def batch_ended(self, batch: Batch, held: bool = False) -> None:
