@@ -97,7 +97,9 @@ class MismatchWatch:
             move.predicted, move.error = move.predicted + model, move.error + plant - model
             move.missed |= bool(clear and error > max(_CLEAR, _TOLERATED_SHARE * predicted))
         self.spans_to_start = max(self.spans_to_start - 1, 0)
-        self.disturbed = bool(error > max(_CLEAR, predicted) and not judging)
+        # After a miss, a wrong model accounts for an error as well as a load does.
+        explained = judging or any(move.missed for move in self.moves[-1:])
+        self.disturbed = bool(error > max(_CLEAR, predicted) and not explained)
         misses = [move for move in self.moves if move.missed]
         if len(misses) < _MISSES_NEEDED or self.spans_since_move < _SPANS_PER_MOVE - 1:
             return False
