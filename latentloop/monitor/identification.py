@@ -168,7 +168,7 @@ class Identification:
             tick.event("model_kept", "A new model predicted no better, so the old one stays.")
             return
         self.run, self.revision = run, self.revision + 1
-        fits = ", ".join(f"{fit:.0f}%" for fit in (() if model.fit is None else model.fit))
+        fits = ", ".join(f"{fit:z.0f}%" for fit in (() if model.fit is None else model.fit))
         tick.event("identified", f"New dynamics. Free-run fits on held-out samples: {fits}.")
 
 

@@ -120,7 +120,7 @@ class SoftSensor:
         try:
             model = tick.jobs.poll(f"soft sensor {name} {self.dynamics_revision}", prepare)
             if model and not model.r2[0] >= LEAST_R2:
-                raise ValueError(f"its r² on held-out lab values is only {model.r2[0]:.2f}")
+                raise ValueError(f"its r² on held-out lab values is only {model.r2[0]:z.2f}")
         except ValueError as error:
             self.fitting = False
             text = f"No soft sensor was found for {name}: {error}"
@@ -133,7 +133,7 @@ class SoftSensor:
     def _use(self, model: SensorModel, tick: Tick, settings: SoftSensorSettings) -> None:
         stream = SensorStream(model, settings.bias_gain)
         if self.stream is None:
-            text = f"{settings.target} is estimated, with r² {model.r2[0]:.2f} on held-out values."
+            text = f"{settings.target} is estimated, with r² {model.r2[0]:z.2f} on held-out values."
             tick.event("soft_sensor", text, tag=settings.target)
         # The new model takes up the bias, and the lab values on their way, where the old left off.
         latest = self.examples.last(20)

@@ -187,14 +187,14 @@ def summary(model: ClassModel) -> list[str]:
         f"{model.n_defective:,} defective rows of {len(pls.x_mean):,} variables, explaining "
         f"{pls.explained_x.sum():.2%} of X and {model.explained_y:.2%} of the "
         f"{'results' if numeric else 'labels'}.",
-        f"A row is good from a response of {model.threshold:.4f}: sensitivity "
+        f"A row is good from a response of {model.threshold:z.4f}: sensitivity "
         f"{model.sensitivity:.2%}, specificity {model.specificity:.2%}.",
     ]
     if checked:
         flagged, bad = model.flagged
         lines += [
             f"On held-out rows: sensitivity {_interval(checked.sensitivity)}, specificity "
-            f"{_interval(checked.specificity)}, Q² {checked.q2:.2%}.",
+            f"{_interval(checked.specificity)}, Q² {checked.q2:z.2%}.",
             f"Of the {flagged:,} held-out rows that the threshold flags, {bad:,} are truly "
             f"defective ({bad / flagged:.0%})." if flagged else "It flags no held-out row.",
         ]  # fmt: skip
@@ -282,7 +282,7 @@ def _fit_recipe(
                 aim.history.drifts.append(DriftingResult(recipe, result, drift))
                 tell(
                     f"{result!r}{of} drifts for a cause that no tag shows: standard deviation "
-                    f"{drift.drift_sd:.3g}, correlation {drift.persistence:.2f} from lot to lot. "
+                    f"{drift.drift_sd:.3g}, correlation {drift.persistence:z.2f} from lot to lot. "
                     "The effects allow for settings that were trimmed against it."
                 )
             elif not (aim.every_result or (models and models[0].informative)):

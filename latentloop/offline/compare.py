@@ -89,7 +89,7 @@ def regressions(
     scores = _ranked(rows).astype({"components": "Int64"})
     best, r2 = scores.index[0], scores["r2"].iloc[0]
     finding = (
-        f"{best} predicts {listing(Y)} best, with r² {r2:.3f} on held-out rows "
+        f"{best} predicts {listing(Y)} best, with r² {r2:z.3f} on held-out rows "
         f"({len(x):,} rows in {validation})."
     )
     if r2 < 0.05:
@@ -164,7 +164,7 @@ def outcome(
     places = pd.DataFrame(np.c_[found.scores, found.pursuit], X.index, ["pc1", "pc2", "pp1", "pp2"])
     return places.assign(group=found.groups), (
         f"Two principal components hold {found.explained.sum():.0%} of the variance. k-means gives "
-        f"{found.groups.max()} groups, with a silhouette of {found.silhouette:.2f}. To compare "
+        f"{found.groups.max()} groups, with a silhouette of {found.silhouette:z.2f}. To compare "
         "methods, give --target or --label."
     )
 

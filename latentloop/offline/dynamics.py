@@ -170,7 +170,7 @@ def _fitted_runs(
 def fits_table(saved: SavedModel) -> pd.DataFrame:
     named = saved.unpack(NamedDynamics)
     fits = {"Free-run fit": named.dynamics.fit, "One-step fit": named.dynamics.one_step_fit}
-    columns = {k: [f"{fit:.1f}%" for fit in v] for k, v in fits.items() if v is not None}
+    columns = {k: [f"{fit:z.1f}%" for fit in v] for k, v in fits.items() if v is not None}
     return pd.DataFrame(columns, pd.Index(named.outputs, name="Output"))
 
 
@@ -216,7 +216,7 @@ def finding(saved: SavedModel) -> str:
     if model.fit is not None:
         rows = "the step test's own rows" if stepped else "held-out rows"
         sentences.append(
-            f"Running free on {rows}, the model fits {model.fit.mean():.1f}% on average; "
+            f"Running free on {rows}, the model fits {model.fit.mean():z.1f}% on average; "
             "noise in those rows counts against it."
         )
     if ramps := outputs[model.integrating].tolist():

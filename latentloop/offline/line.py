@@ -114,7 +114,7 @@ def finding(check: AnalyserCheck) -> str:
         sentences.append(f"On average it reads {agreement.offset.estimate:+.4g} against the lab.")
     if abs(agreement.correlation) < 0.5:
         sentences.append(
-            f"The two hardly follow each other (r = {agreement.correlation:.2f}), so do not "
+            f"The two hardly follow each other (r = {agreement.correlation:z.2f}), so do not "
             "correct the analyser with this line."
         )
     if agreement.outliers:

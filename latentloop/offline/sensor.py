@@ -197,7 +197,7 @@ def finding(fitted: FittedSensor) -> str:
     """What an engineer needs to know first."""
     model = fitted.model
     scores = "; ".join(
-        f"{model.targets[at]} with r² {model.r2[at]:.3f} and RMSE {model.rmse[at]:.4g}"
+        f"{model.targets[at]} with r² {model.r2[at]:z.3f} and RMSE {model.rmse[at]:.4g}"
         for at in np.sort(model.r2.argsort()[:MOST_TARGETS_TOLD])
     )
     if (rest := len(model.targets) - MOST_TARGETS_TOLD) > 0:

@@ -95,7 +95,7 @@ class DynamicModel:
             if self.integrating.any():
                 parts.append(f"integrating output(s) {np.flatnonzero(self.integrating).tolist()}")
         if self.fit is not None:
-            parts.append(f"free-run fit {self.fit.mean():.1f}%")
+            parts.append(f"free-run fit {self.fit.mean():z.1f}%")
         return ", ".join(parts)
 
     @classmethod
