@@ -4,8 +4,6 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from latentloop.extras import needing_sklearn
-
 
 def lazy_names(package: str, modules: dict[str, str]) -> Callable[[str], Any]:
     """A module's `__getattr__`. `modules` says where under `package` each name is defined."""
@@ -13,7 +11,6 @@ def lazy_names(package: str, modules: dict[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        with needing_sklearn(name, ModuleNotFoundError):
-            return getattr(import_module(f".{modules[name]}", package), name)
+        return getattr(import_module(f".{modules[name]}", package), name)
 
     return find

@@ -25,24 +25,6 @@ def test_importing_and_asking_for_help_load_no_heavy_library():
     assert said.endswith("set()\n") and all(f"  {kind} " in said for kind in KINDS)
 
 
-def test_without_scikit_learn_the_loop_runs_and_what_needs_it_names_the_extra(tmp_path):
-    np.savetxt(tmp_path / "t.csv", lots()[0], delimiter=",", header="a,b,c,d,e,f", comments="")
-    script = (
-        "import sys; sys.modules['sklearn'] = None\n"
-        "import latentloop, latentloop.cli\n"
-        "latentloop.run('heater')\n"
-        "try: latentloop.PLS\n"
-        "except ImportError as error: print(error)\n"
-        "latentloop.cli.main(['compare', sys.argv[1]])"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script, tmp_path / "t.csv"], capture_output=True, text=True
-    )
-    advice = "needs scikit-learn: pip install 'latentloop[sklearn]'\n"
-    assert done.stdout == f"PLS {advice}"
-    assert done.stderr.endswith(f"error: this command {advice}") and done.returncode == 2
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_has_its_own_options_and_the_shared_ones(cli, kind):
     said = cli("fit", kind, "--help").out

@@ -25,7 +25,6 @@ from latentloop.cli.commands.score import score
 from latentloop.cli.commands.serve_dashboard import serve_dashboard
 from latentloop.cli.commands.test import check_scenarios
 from latentloop.cli.commands.watch import watch
-from latentloop.extras import needing_sklearn
 
 BAD_INPUT = 2
 # At Python's default the collector takes a tenth of the time to import, and finds next to nothing.
@@ -96,8 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Windows would write to a file or a pipe in a code page that lacks most letters.
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with needing_sklearn("this command"):
-            app(arguments, prog_name="latentloop")
+        app(arguments, prog_name="latentloop")
     except (ValueError, OSError) as error:
         sys.stderr.write(f"error: {' '.join(str(error).split())}\n")
         sys.exit(BAD_INPUT)
