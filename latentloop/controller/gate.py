@@ -7,7 +7,7 @@ import numpy as np
 
 from latentloop.controller.actuators import Actuators
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.experiment.design import TOLERANCE, control_error
 from latentloop.models.plain import Array
 
@@ -55,7 +55,7 @@ def runs_free(model: DynamicModel, controlled: Array) -> bool:
 
 def signs_agree(old: DynamicModel, new: DynamicModel, actuators: Actuators) -> bool:
     """Whether slow feedback on the `old` gains would be stable on a plant with the `new` ones."""
-    was, now = (Response(model, actuators.excitation) for model in (old, new))
+    was, now = (StepResponse(model, actuators.excitation) for model in (old, new))
     before, after = (each.gain * now.scaling @ actuators.free_directions for each in (was, now))
     loop = np.linalg.eigvals(after @ np.linalg.pinv(before))
     return bool((loop.real > 1e-9).sum() >= np.linalg.matrix_rank(after))

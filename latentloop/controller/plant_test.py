@@ -13,7 +13,7 @@ from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.moves import free_directions
 from latentloop.models.dynamics.record import MIN_ROWS, ROWS_PER_INPUT
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.experiment.design import next_stage, stage_length
 from latentloop.models.experiment.shaping import within_room
 from latentloop.models.experiment.signals import prbs
@@ -369,7 +369,7 @@ class PlantTest:
             ample = np.where(self.bounded & (self.spread > 0), AMPLE * self.spread, np.inf)
             room = np.minimum(max(self.share, 0.05) * room, ample)
             moves, self.effects = within_room(
-                self.moves / amplitude, Response(model, amplitude), room, free
+                self.moves / amplitude, StepResponse(model, amplitude), room, free
             )
             self.moves = moves * amplitude
         self.stage, self.position, self.reached, self.unplanned = "move", 0, 0.0, 0.0

@@ -9,7 +9,7 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.batches.safe_size import SafeSize
 from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 
 # Until there is a class model, learning goes on for up to this many times its usual length.
@@ -84,6 +84,6 @@ def _directions(actuators: Actuators, model: DynamicModel | None) -> tuple[Array
     free = actuators.free_directions
     if model is None:
         return free, np.ones(free.shape[1])
-    effect = Response(model, actuators.excitation).scaled_gain @ free
+    effect = StepResponse(model, actuators.excitation).scaled_gain @ free
     squares, turns = np.linalg.eigh(effect.T @ effect)
     return free @ turns, np.sqrt(np.maximum(squares / squares.max(), 1e-6))

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.faults.model import FaultModel
 from latentloop.models.faults.stream import moving_average
 from latentloop.models.plain import Array
@@ -36,7 +36,7 @@ class Leeway:
     def learn(cls, dynamics: DynamicModel, faults: FaultModel, inputs: Array) -> Self | None:
         if dynamics.gain_covariance is None:
             return None
-        fading = np.exp(-1 / Response(dynamics).lags)
+        fading = np.exp(-1 / StepResponse(dynamics).lags)
         # An integrating output's prediction is anchored to its readings, so no shift builds up.
         weights = GAIN_SDS**2 * _index_of_shifts(faults, fading) * ~dynamics.integrating
         covariance = dynamics.gain_covariance.reshape(dynamics.gain.shape * 2)

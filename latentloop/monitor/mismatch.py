@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.history import History
 from latentloop.models.means import column_means
 from latentloop.models.plain import Array
@@ -61,7 +61,7 @@ class MismatchWatch:
     @classmethod
     def learn(cls, model: DynamicModel, measured: Array, expected: Array) -> Self:
         """Take the usual errors from rows on which the model is taken to hold."""
-        length = int(max(min(Response(model).lags.max(), len(measured) / 4), 1))
+        length = int(max(min(StepResponse(model).lags.max(), len(measured) / 4), 1))
         spans = np.split((measured - expected)[len(measured) % length :], len(measured) // length)
         changes = np.ma.masked_invalid(np.diff([column_means(span) for span in spans], axis=0))
         usual = np.sqrt((changes**2).mean(axis=0)).filled(0)

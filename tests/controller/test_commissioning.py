@@ -9,7 +9,7 @@ from benchmarks.commissioning.trial import NoisyPlant, scenario
 from latentloop import run, run_experiment
 from latentloop.controller.gate import judge
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.experiment.shaping import within_room
 from latentloop.models.experiment.signals import prbs
@@ -154,7 +154,9 @@ def test_run_experiment_keeps_output_limits(element):
 
 def test_moves_are_cut_only_in_the_directions_that_would_leave_the_room():
     model, wanted = lags([[1.0, 1.0], [1.0, 1.02]], 20), prbs(400, 2, 10)
-    moves, effects = within_room(wanted, Response(model, np.ones(2)), np.full(2, 0.05), np.eye(2))
+    moves, effects = within_room(
+        wanted, StepResponse(model, np.ones(2)), np.full(2, 0.05), np.eye(2)
+    )
     assert np.allclose(effects[:-1], model.simulate(moves)[1:], atol=1e-5)
     assert 0.03 < np.abs(effects).max() <= 0.05 + 1e-12 and np.abs(moves).max() <= 1
     assert np.std(moves @ [1, -1]) > 5 * np.std(moves @ [1, 1])

@@ -16,7 +16,7 @@ from latentloop.controller.laws.estimator import LOAD, SPEEDS, Estimator, MPCSta
 from latentloop.controller.laws.mpc import MPC
 from latentloop.models.dynamics.identification import identify
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response, as_model
+from latentloop.models.dynamics.response import StepResponse, as_model
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.experiment.signals import prbs
 from latentloop.models.plain import from_plain, to_plain
@@ -354,7 +354,7 @@ def test_a_load_at_the_input_is_rejected_far_faster_than_the_plants_own_lag():
 
 
 def test_the_estimators_gain_is_the_kalman_gain():
-    estimator = Estimator(Response(lags([[1.0, 0.5], [0.2, 2.0]])))
+    estimator = Estimator(StepResponse(lags([[1.0, 0.5], [0.2, 2.0]])))
     steps, loads = estimator._disturbances
     noise = SPEEDS[3] ** 2 * steps @ steps.T + (LOAD * SPEEDS[3] ** 2) ** 2 * loads @ loads.T
     F, C = estimator._learning, estimator.output[:, estimator._learnt]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.history import History
 from latentloop.models.means import column_means
 from latentloop.models.plain import Array
@@ -50,7 +50,8 @@ class OwnDoing:
     def use(self, model: DynamicModel, u: Array, nominal: Array, ranges: Array) -> None:
         """The kept samples are worked out again, so earlier batches are seen by the new model."""
         rows, inputs, outputs = self.samples.last(), len(u), len(model.y0)
-        self.time_constant = float(np.median(Response(model, ranges).lags[model.gain.any(axis=1)]))
+        lags = StepResponse(model, ranges).lags
+        self.time_constant = float(np.median(lags[model.gain.any(axis=1)]))
         noise = (
             np.inf if model.noise_sd is None else np.where(model.noise_sd, model.noise_sd, np.inf)
         )

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from latentloop.controller.laws.cycling import Cycling
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.dynamics.statespace import DENSE, split_integrators
 from latentloop.models.plain import Array
 
@@ -76,7 +76,7 @@ class Estimator:
     no units. There is a steady-state gain for each of the `SPEEDS`.
     """
 
-    def __init__(self, response: Response, feedforward: DynamicModel | None = None) -> None:
+    def __init__(self, response: StepResponse, feedforward: DynamicModel | None = None) -> None:
         self.response, model = response, response.model
         (A, B, C), ramps, asymptote = model.state_space, response.integrating, model.asymptote
         if feedforward is not None:  # its inputs are like ours, except that others move them

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from latentloop.controller.laws.limits import InputLimits, vector
 from latentloop.models.dynamics.latent import Channel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 
 
@@ -28,7 +28,7 @@ class LatentPI:
         u0: ArrayLike | None = None,
         slowness: float = 1.0,
     ) -> None:
-        response = Response(model)
+        response = StepResponse(model)
         latent = response.model.latent
         if latent is None:
             raise ValueError("the model has no latent channels; fit a DynamicPLS")

@@ -21,7 +21,7 @@ from latentloop.controller.laws.preferences import Preferences
 from latentloop.controller.laws.programme import ActiveLimit, Bounds, Programme
 from latentloop.controller.laws.tuning import linear_law, tune
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response, as_model
+from latentloop.models.dynamics.response import StepResponse, as_model
 from latentloop.models.plain import Array
 from latentloop.models.quadratic import UnsolvedError
 from latentloop.models.threads import one_thread
@@ -114,7 +114,7 @@ class MPC:
         arrays = {name: np.array(getattr(state, name), dtype=float) for name in names}
         response, scale = self._response, arrays["u_scale"]
         if scale.shape == response.u_scale.shape and (scale > 0).all():
-            response = Response(response.model, scale)
+            response = StepResponse(response.model, scale)
         expected = Estimator(response, self._feedforward).at_rest(self._state.u)
         if arrays["inputs"].ndim == 2 and len(arrays["inputs"]):
             expected.inputs = np.zeros((len(arrays["inputs"]), response.n_inputs))
@@ -206,7 +206,7 @@ class MPC:
                 f"the new model has (outputs, inputs) {model.gain.shape}, "
                 f"and the old one {self._response.gain.shape}"
             )
-        response = Response(model, self._state.u_scale)
+        response = StepResponse(model, self._state.u_scale)
         self._feedforward = _feedforward(disturbance_model, model)
         self._use(response)
         if self._state.levels is not None:
@@ -381,9 +381,9 @@ class MPC:
         tuning = tune(loop, estimator, self.detuned, wishes.speed)
         return Programme(plan, estimator, bounds, tuning, wishes.ranks)
 
-    def _use(self, response: Response) -> None:
+    def _use(self, response: StepResponse) -> None:
         self._weights = response.weights(self._output_weights)
-        self._response: Response = response
+        self._response: StepResponse = response
         self._estimator: Estimator = Estimator(response, self._feedforward)
         self._downhill = self._preferences.downhill(response)
         self._unstated = np.isnan(self._preferences.u_rest)
@@ -435,15 +435,15 @@ def _feedforward(given: Any, model: DynamicModel) -> DynamicModel | None:
     return effect
 
 
-def _scaled(model: DynamicModel, change: Array | None) -> Response:
+def _scaled(model: DynamicModel, change: Array | None) -> StepResponse:
     """Scaled by the limits, unless they are so uneven that some inputs would seem to do nothing."""
-    response = Response(model, change)
+    response = StepResponse(model, change)
     if change is None or (weakest := np.linalg.norm(response.scaled_gain, -2)) > 1e-3:
         return response
-    balanced = Response(model)
+    balanced = StepResponse(model)
     if np.linalg.norm(balanced.scaled_gain, -2) < 30 * weakest + 1e-6:
         return response
-    return Response(model, balanced.u_scale * np.min(change / balanced.u_scale))
+    return StepResponse(model, balanced.u_scale * np.min(change / balanced.u_scale))
 
 
 def _signal(name: str, value: ArrayLike, size: int) -> Array:

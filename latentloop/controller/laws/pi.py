@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from latentloop.controller.laws import pi_tuning
 from latentloop.controller.laws.limits import InputLimits, clip_one, finite_vector, vector
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.dynamics.transfer import check_sample_time
 from latentloop.models.plain import Array
 
@@ -52,7 +52,7 @@ class PI:
     @classmethod
     def blt(cls, model: Any, *limits: Any, **options: Any) -> "PI":
         """Tuned by Luyben's biggest log modulus. Further arguments start at `u_min`."""
-        response = Response(model)
+        response = StepResponse(model)
         return cls._tuned(response, pi_tuning.blt(response), limits, options)
 
     @classmethod
@@ -60,13 +60,13 @@ class PI:
         cls, model: Any, *limits: Any, output_weights: ArrayLike | None = None, **options: Any
     ) -> "PI":
         """Tuned for the least absolute error after a setpoint step on each output of `model`."""
-        response = Response(model)
+        response = StepResponse(model)
         settings = pi_tuning.optimised(response, response.weights(output_weights))
         return cls._tuned(response, settings, limits, options)
 
     @classmethod
     def _tuned(
-        cls, response: Response, settings: pi_tuning.PISettings, limits: Any, options: Any
+        cls, response: StepResponse, settings: pi_tuning.PISettings, limits: Any, options: Any
     ) -> "PI":
         period = response.model.sample_time
         options["pairing"] = settings.pairing

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 from latentloop.models.threads import one_thread
 
@@ -24,7 +24,7 @@ class Loops:
     There the integrators are finite and an inverse FFT gives the closed loop's time response.
     """
 
-    def __init__(self, response: Response, periods: int) -> None:
+    def __init__(self, response: StepResponse, periods: int) -> None:
         self.outputs, self.inputs = pair(response.scaled_gain)
         self.n_inputs = response.n_inputs
         self.length = periods * len(response.steps)
@@ -62,7 +62,7 @@ def pair(gain: Array) -> tuple[Array, Array]:
     return linear_sum_assignment(np.abs(np.log(np.maximum(relative, 1e-30))))
 
 
-def blt(response: Response) -> PISettings:
+def blt(response: StepResponse) -> PISettings:
     loops = Loops(response, periods=32)
     return loops.settings(*_detuned(loops))
 
@@ -92,7 +92,7 @@ def _detuned(loops: Loops) -> tuple[Array, Array]:
 
 
 @one_thread()
-def optimised(response: Response, weights: Array) -> PISettings:
+def optimised(response: StepResponse, weights: Array) -> PISettings:
     from scipy.optimize import minimize
 
     start = np.array(_detuned(Loops(response, periods=32)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from latentloop.controller.laws.estimator import Estimator
 from latentloop.models.dynamics.lags import widening
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 
 SIGNIFICANT = 2.0
@@ -128,7 +128,7 @@ class Plan:
         return np.linalg.solve(self.hessian(suppression), pull)[: self.free.shape[1]]
 
 
-def _target(response: Response, free: Array, weights: Array) -> tuple[Array, Array, Array, int]:
+def _target(response: StepResponse, free: Array, weights: Array) -> tuple[Array, Array, Array, int]:
     """Least squares for the steady state, without the directions whose gain could have any sign.
 
     Integral action along such a direction might drive the inputs to their limits the wrong way.

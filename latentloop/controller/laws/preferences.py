@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentloop.controller.laws.limits import finite_vector, vector
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 
 STRIDE = 2.0
@@ -48,7 +48,7 @@ class Preferences:
         )
         return cls(ranks, *costs, vector("u_rest", u_rest, n_inputs), suppression, speed)
 
-    def downhill(self, response: Response) -> Array:
+    def downhill(self, response: StepResponse) -> Array:
         """A stride of the inputs against the linear cost.
 
         Taken from wherever they are, sample after sample, it ends at the cost's least: the proximal

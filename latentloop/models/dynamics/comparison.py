@@ -3,7 +3,7 @@
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.means import column_means
 from latentloop.models.plain import Array
 from latentloop.models.running import ModelRun
@@ -18,7 +18,7 @@ def error_ratio(new: DynamicModel, old: DynamicModel, U: Array, Y: Array, rows: 
     An error is the change in the residual's mean from one span to the next, less any steady
     drift. So a load that comes or goes counts against both models alike, and only while it arrives.
     """
-    span = int(np.clip(np.median(Response(old).lags) / 2, 3, max(rows // 10, 3)))
+    span = int(np.clip(np.median(StepResponse(old).lags) / 2, 3, max(rows // 10, 3)))
     sizes = []
     for model in (new, old):
         residuals = (Y - ModelRun.at_rest(model, U[0]).follow(U))[-rows:]

@@ -30,7 +30,7 @@ def as_model(model: Any) -> DynamicModel:
     return DynamicModel.from_control(model)
 
 
-class Response:
+class StepResponse:
     """A model's step response, with a scale for each signal that does not hang on its unit.
 
     `u_scale` is a typical change of each input. If it is not given, the inputs are balanced so that

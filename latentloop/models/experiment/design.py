@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.moves import free_directions
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.experiment.optimal import improve, within_box
 from latentloop.models.experiment.signals import Seed, prbs
 from latentloop.models.plain import Array
@@ -36,7 +36,7 @@ def next_stage(
     levels = within_box(signal[::hold], free)
     if model is not None:
         scale = np.where(amplitude > 0, amplitude, amplitude.max() * 1e-12)
-        levels = improve(levels, hold, Response(model, scale), free)
+        levels = improve(levels, hold, StepResponse(model, scale), free)
     return centre + amplitude * levels[np.arange(n_samples) // hold]
 
 
@@ -60,7 +60,7 @@ def control_error(model: DynamicModel, equalities: ArrayLike | None = None) -> f
     This is the standard error of `ΔG G⁺` in its worst direction. It is large where the gain is weak
     and poorly known, however well the model fits.
     """
-    response = Response(model)
+    response = StepResponse(model)
     return response.miss(free_directions(equalities, response.u_scale))
 
 

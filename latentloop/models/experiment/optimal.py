@@ -8,7 +8,7 @@ call for. Those inputs are large where the gain is weak, so that is where the de
 import numpy as np
 import scipy  # It loads its subpackages on first use.
 
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 from latentloop.models.threads import one_thread
 
@@ -18,7 +18,7 @@ CORNER = 0.15
 
 
 @one_thread()
-def improve(levels: Array, hold: int, response: Response, free: Array) -> Array:
+def improve(levels: Array, hold: int, response: StepResponse, free: Array) -> Array:
     """Move `levels`, which are held for `hold` samples, downhill within ±1 and along `free`."""
     design = Design(response, free, np.repeat(levels, hold, axis=0))
     best, lowest = levels, np.inf
@@ -42,7 +42,7 @@ def within_box(levels: Array, free: Array) -> Array:
 class Design:
     """The expected error after a stage, when data like `earlier` has been gathered before it."""
 
-    def __init__(self, response: Response, free: Array, earlier: Array) -> None:
+    def __init__(self, response: StepResponse, free: Array, earlier: Array) -> None:
         pulses = np.diff(response.steps[: 2 * response.settling + 2], axis=0) * response.scaling
         self._size = scipy.fft.next_fast_len(len(earlier) + len(pulses), real=True)
         # Outputs x inputs x shapes x frequencies.

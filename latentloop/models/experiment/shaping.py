@@ -3,11 +3,13 @@
 import numpy as np
 import scipy  # It loads its subpackages on first use.
 
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.plain import Array
 
 
-def within_room(moves: Array, response: Response, room: Array, free: Array) -> tuple[Array, Array]:
+def within_room(
+    moves: Array, response: StepResponse, room: Array, free: Array
+) -> tuple[Array, Array]:
     """Moves like these whose modelled effect stays within ± `room`, and that effect.
 
     The moves, which are in `response.u_scale` and along `free`, pass the filter (I + λ G*G)^-½,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from latentloop.controller.experiment import run_experiment
-from latentloop.models.dynamics.response import Response
+from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.experiment.design import control_error, good_enough, next_stage
 from latentloop.models.experiment.optimal import Design
 from latentloop.models.experiment.signals import prbs
@@ -42,7 +42,7 @@ def test_a_stage_with_a_model_pushes_the_weak_directions_harder():
 
 def test_the_designs_slope_matches_finite_differences():
     U, nudge = prbs(200, 2, 5), np.random.default_rng(0).normal(size=(200, 2)) * 1e-5
-    design = Design(Response(wood_berry), np.eye(2), prbs(200, 2, 5, seed=1))
+    design = Design(StepResponse(wood_berry), np.eye(2), prbs(200, 2, 5, seed=1))
     change = (design.cost(U + nudge)[0] - design.cost(U - nudge)[0]) / 2
     assert np.sum(design.cost(U)[1] * nudge) == pytest.approx(change, rel=1e-3)
 
