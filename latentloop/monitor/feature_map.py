@@ -32,13 +32,9 @@ class FeatureMap:
 
     def observe(self, tick: Tick, batch: Batch, x: Array) -> None:
         analysed = _analysed(tick.unit)
-        since, length = tick.step - batch.first_step + 1, batch.step - batch.first_step + 1
-        if tick.phase not in _MOVING or not analysed.any() or not 0 < length <= since:
+        if tick.phase not in _MOVING or not analysed.any() or (y := _means(tick, batch)) is None:
             return
-        samples = tick.recent(since)[1]
-        if len(samples) < since or not np.isfinite(samples[:length]).any(axis=0).all():
-            return
-        now = np.concatenate((np.nanmean(samples[:length], axis=0), x[analysed]))
+        now = np.concatenate((y, x[analysed]))
         if self.last_batch == batch.batch - 1:
             dy, dx = np.split(now - self.last, [len(tick.y)])
             if not self.changes:
@@ -50,6 +46,13 @@ class FeatureMap:
                 self.changes += 1
         self.last_batch, self.last = batch.batch, now
 
+    def doubt(self, tick: Tick, batch: Batch) -> float:
+        """The variance of its error for this batch's move, over that of a batch's own noise."""
+        if not self.changes or (y := _means(tick, batch)) is None:
+            return 0.0
+        move = y - self.last[: len(y)] if self.last.size else 0 * y
+        return 2 * float(move @ self._solved(move[:, None])[:, 0])  # a change has two noises
+
     def inherited(self) -> "FeatureMap":
         weight = _INHERITED_WEIGHT
         return FeatureMap(self.changes, weight * self.squares, weight * self.products)
@@ -60,11 +63,24 @@ class FeatureMap:
         rows = [[feature.mean_of == name for name in names] for feature in unit.features]
         matrix = np.array(rows, dtype=float).reshape(len(rows), len(names))
         if names and self.changes >= 2 * len(names) + _SPARE_BATCHES:
-            spread = np.sqrt(self.squares.diagonal())[:, None]
-            spread[spread == 0] = 1
-            slopes = np.linalg.lstsq(self.squares / spread / spread.T, self.products / spread, 1e-6)
-            matrix[_analysed(unit)] = (slopes[0] / spread).T
+            matrix[_analysed(unit)] = self._solved(self.products).T
         return matrix
+
+    def _solved(self, right: Array) -> Array:
+        spread = np.sqrt(self.squares.diagonal())[:, None]
+        spread[spread == 0] = 1
+        return np.linalg.lstsq(self.squares / spread / spread.T, right / spread, 1e-6)[0] / spread
+
+
+def _means(tick: Tick, batch: Batch) -> Array | None:
+    """The batch's mean measurements, if each was read and is still remembered."""
+    since, length = tick.step - batch.first_step + 1, batch.step - batch.first_step + 1
+    if not 0 < length <= since:
+        return None
+    samples = tick.recent(since)[1]
+    if len(samples) < since or not np.isfinite(samples[:length]).any(axis=0).all():
+        return None
+    return np.nanmean(samples[:length], axis=0)
 
 
 def _analysed(unit: Unit) -> Array:

@@ -136,7 +136,7 @@ class Quality:
         if not np.isfinite(x).all():
             return
         self.suspects.append(lot.batch)
-        if not (adapts and self._is_suspect(x, tick.unit, settings)):
+        if not (adapts and self._is_suspect(x, batch, tick, settings)):
             self._settle_suspects()
             library.current.feature_map.observe(tick, batch, x)
         elif len(self.suspects) >= settings.adaptation.shift_batches:
@@ -144,7 +144,7 @@ class Quality:
             self._use_current()
             self._settle_suspects()
 
-    def _is_suspect(self, x: Array, unit: Unit, settings: QualitySettings) -> bool:
+    def _is_suspect(self, x: Array, batch: Batch, tick: Tick, settings: QualitySettings) -> bool:
         recipe = self.library.current
         source = self.library.source_of(recipe) or recipe
         if recipe.provisional:
@@ -155,8 +155,9 @@ class Quality:
             and not recipe.supplied
             and can_adapt(source.models, source.examples)
         )
-        feature_map = partial(recipe.feature_map.matrix, unit)
-        return bool(adaptable) and is_foreign(x, recipe.models, feature_map)
+        feature_map = partial(recipe.feature_map.matrix, tick.unit)
+        doubt = recipe.feature_map.doubt(tick, batch)
+        return bool(adaptable) and is_foreign(x, recipe.models, feature_map, doubt)
 
     def _suspect_lots(self) -> list[Lot]:
         return [self.lots[batch] for batch in self.suspects if batch in self.lots]

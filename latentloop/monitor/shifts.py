@@ -12,15 +12,15 @@ FOREIGN = 2.0
 
 
 def is_foreign(
-    x: Array, models: Mapping[str, LimitModel], feature_map: Callable[[], Array]
+    x: Array, models: Mapping[str, LimitModel], feature_map: Callable[[], Array], doubt: float
 ) -> bool:
     """Whether `x` lies far off a model's plane, in a way that the measurements cannot account for.
 
     An upset moves a batch along the plane, or as the measurements do. So features that are all
-    means of measurements never make a batch foreign.
+    means of measurements never make a batch foreign. `doubt` is `FeatureMap.doubt`.
     """
     for model in models.values():
-        pls, limit = model.pls, FOREIGN * model.spe_limit
+        pls, limit = model.pls, FOREIGN * model.spe_limit * (1 + doubt)
         left = pls.residuals(x)
         if left @ left > limit:
             ways = pls.residuals(pls.x_mean + feature_map().T).T

@@ -220,3 +220,12 @@ def test_large_corrections_mend_the_feature_map_of_a_timid_test_and_small_ones_l
     settled = learnt.matrix(line.unit)
     line.make("standard", 50, spread=0.03)
     assert (learnt.matrix(line.unit) == settled).all()
+
+
+def test_a_move_far_beyond_a_timid_test_is_no_new_recipe_but_another_recipe_is():
+    line = Line()
+    line.make("standard", 70, routine=True, spread=0.03, dose=9.85)
+    line.make("standard", 5, spread=0.03, moisture=5.0)
+    assert "shift_detected" not in line.steps
+    line.make("slow_release", 5, announced="standard", spread=0.03, moisture=5.0)
+    assert "shift_detected" in line.steps
