@@ -109,6 +109,12 @@ def test_a_doubled_upset_is_met_along_the_columns_weak_direction():
     assert metrics["off_spec_whole_run"] <= 6 < 15 == metrics["off_spec_whole_run_uncorrected"]
 
 
+def test_a_move_that_overshoots_into_dust_is_not_taken_for_the_labs_bias():
+    # With this seed the class model's gain flattens, and the inputs once stayed at their ends.
+    batches = run("pellets", seed=18106, changes={"samples": 2700}).batches.iloc[70:]
+    assert (batches["on_spec"] == 0).sum() <= 2 < 10 < (batches["on_spec_uncorrected"] == 0).sum()
+
+
 def test_a_measured_load_is_counted_before_it_shows():
     model = DynamicModel.from_elements([[Element(1, (5,))], [Element(0)]])
     model.feedforward = DynamicModel.from_elements([[Element(2, delay=10)], [Element(0)]]).parts

@@ -102,6 +102,8 @@ class LimitRoom:
     def terms(self, free: Array, own: Array, moved: Array) -> Array:
         """What the lab's bias is regressed on. `free` and `own` are the two parts of the room."""
         terms, reach = np.ones((len(own), _GAINS + self.doubt.shape[1])), self.reach
+        # In excitations, so a gain that results beyond a bend have flattened keeps its curvature.
+        own = own * reach / (float(np.linalg.norm(self.modelled_gain)) or reach)
         terms[:, 1:4] = CURVATURE / reach * np.array([free * free, free * own, own * own]).T
         terms[:, 4], terms[:, _GAINS:] = CURVATURE**2 * own**4 / reach**3, moved @ self.doubt
         return terms
