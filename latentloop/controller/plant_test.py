@@ -90,6 +90,12 @@ class PlantTest:
         return self.stage != "done"
 
     @property
+    def watching(self) -> bool:
+        """For trouble. On a real plant a fit takes many samples, so that goes on meanwhile."""
+        active = self.stage in ("move", "identify") and self.trouble is None
+        return active and bool(self.bounded.any())
+
+    @property
     def largest(self) -> float:
         """The largest move now, as a share of the excitation."""
         return min(self.size, self.safe.size, self.safe.most) if self.safe else self.size
@@ -192,6 +198,8 @@ class PlantTest:
                 self.stage, self.position = "recover", 0
             elif self.position >= len(self.moves):
                 self._end_stage(y, settings, actuators, controlled)
+        elif self.watching and (used := self.used(y)).max() > NEAR:
+            self.trouble = int(used.argmax())
         elif self.stage == "recover" and self.position >= max(SHORTEST, self.samples // 8):
             # With no feedback a load stays, and the test goes on once the plant has come to rest.
             moved = np.fmax(np.abs(y - self.centre - self.offset) - NOISE * self.spread, 0)
@@ -209,7 +217,9 @@ class PlantTest:
             change = np.abs(disturbance - self.load) - NOISE * self.spread
             over = change > np.maximum(np.abs(self.effects).max(axis=0), UNPLANNED * self.room)
             if over.any():
-                self.trouble, self.stage, self.position = int(over.argmax()), "recover", 0
+                self.trouble = int(over.argmax())
+                if self.stage == "move":
+                    self.stage, self.position = "recover", 0
 
     def identified(
         self,

@@ -270,8 +270,8 @@ class Supervisor:
             if test.probing:
                 test.centre = np.where(np.isnan(aims), test.centre, aims)
             test.observe(y, u, self._settings.experiment, self._actuators, self._holds_outputs(y))
-            foreseen = self._signs_known and not self._state.surveying
-            if self._mpc and foreseen and test.stage == "move" and test.bounded.any():
+            foreseen = self._trust.signs_known and not self._state.surveying
+            if self._mpc and foreseen and test.watching:
                 test.notice_load(self._mpc.unexplained)
             self._report_trouble()
             move = test.next_move()

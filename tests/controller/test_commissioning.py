@@ -8,6 +8,8 @@ from benchmarks.commissioning.plants import CASES
 from benchmarks.commissioning.trial import NoisyPlant, scenario
 from latentloop import run, run_experiment
 from latentloop.controller.gate import judge
+from latentloop.controller.plant_test import PlantTest
+from latentloop.controller.settings import ExperimentSettings
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.dynamics.transfer import Element
@@ -58,6 +60,14 @@ def test_a_load_in_mid_test_makes_it_back_off_and_then_go_on():
     assert 230 < alarm.step < 260 and alarm.tag == "temperature" and not cleared.active
     assert result.metrics["output_violations"] == 0
     assert (result.samples["phase"].loc[cleared.step + 5 : cleared.step + 25] == "excite").all()
+
+
+def test_an_output_that_nears_its_limit_during_a_slow_fit_is_trouble():
+    limit, one = np.array([10.0]), np.ones(1)
+    test = PlantTest(0, "identify", low=-limit, high=limit, centre=0 * one, spread=0.1 * one)
+    for reading, trouble in [(7, None), (8, 0)]:
+        test.observe(reading * one, one, ExperimentSettings(), None, controlled=True)
+        assert (test.stage, test.trouble) == ("identify", trouble)
 
 
 def test_a_level_is_found_to_integrate_and_is_held_with_no_setpoint():
