@@ -73,7 +73,7 @@ def _refined(record: ScaledRecord, sample_time: float) -> DynamicModel:
         of_sums = Study(
             FirstEstimate(summed(record.of_outputs(ramps))), sample_time
         ).refined_model()
-        if (sloping := has_slope(of_sums)).all():
+        if (sloping := has_slope(of_sums, record)).all():
             settling = None
             if not ramps.all():
                 others = FirstEstimate(record.of_outputs(~ramps))

@@ -60,10 +60,17 @@ def find_ramps(first: FirstEstimate) -> Array:
     return ramps
 
 
-def has_slope(of_sums: DynamicModel) -> Array:
-    """A slow lag can pass for an integrator until its sections are fitted."""
-    proven: Array = np.abs(of_sums.gain) > PROOF / 2 * of_sums.gain_sd
-    return proven[:, :-1].sum(axis=1) > 0
+def has_slope(of_sums: DynamicModel, record: ScaledRecord) -> Array:
+    """A slow lag can pass for an integrator until its sections are fitted.
+
+    Its slope then mostly dies away, so the proof asked of a slope grows with the share that does.
+    """
+    slopes, errors = (np.abs(g[:, :-1]) * record.u_scale for g in (of_sums.gain, of_sums.gain_sd))
+    steps = np.abs(of_sums.step_response(len(record.U))[..., :-1]) * record.u_scale
+    steepest = np.maximum(steps.max(axis=0), slopes).max(axis=1, keepdims=True)
+    lasting = slopes.max(axis=1, keepdims=True)
+    proven: Array = slopes * lasting > PROOF / 2 * errors * steepest
+    return proven.sum(axis=1) > 0
 
 
 def joined(
