@@ -17,6 +17,8 @@ from latentloop.monitor.tick import Tick
 OFF, CLEAR_OF_ZERO = 0.2, 5.0
 # In samples: the fewest that give a level, and the most.
 FEWEST, LEVEL_ROWS = 10, 500
+# Over this many samples, a tag that wanders may show only half of its variance.
+WANDER_ROWS = 50
 KEPT_PAUSES = 100
 _TEXTS = {
     "stopped": "The plant has stopped{why}. Nothing is learnt, advised or commanded.",
@@ -177,7 +179,8 @@ class Operation:
         if count >= FEWEST:
             rows = history.last(count)[: count - count // 5]  # a stop may have begun in the last
             level = column_means(rows)
-            clear = np.abs(level) > CLEAR_OF_ZERO * np.sqrt(column_means((rows - level) ** 2))
+            variance = column_means((rows - level) ** 2) * (1 + WANDER_ROWS / len(rows))
+            clear = np.abs(level) > CLEAR_OF_ZERO * np.sqrt(variance)
             self.off_below = np.where(clear, OFF * np.abs(level), 0)
         for tag, actuator in enumerate(unit.actuators):
             # Far outside its range, an actuator says more than a sensor, and needs no history.
