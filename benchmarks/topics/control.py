@@ -7,10 +7,8 @@ have no limits. Models come from 2000 samples with a peak input of 1, and white 
 the variance that PRBS gives each output. Random plants have 2 to 4 inputs and outputs, one or two
 lags and up to 12 samples of dead time in each element, and setpoints within reach.
 
-No setting was tuned on these seeds. Plain PRBS does not always show the weakest gain direction: of
-60 other seeds, one column model and one random plant's had it within 0.75 standard errors of zero.
-The MPC then leaves that direction alone, so the loop is stable but keeps an offset. One more random
-plant was steered so cautiously along it that it settled too late.
+No setting was tuned on these seeds. Plain PRBS does not always show the weakest gain direction. The
+MPC then leaves that direction alone, so the loop is stable but keeps an offset.
 
 The IAE counts one engineering unit of every output alike, and the optimised PI is tuned for that.
 "Equal weights" tells the MPC the same with `output_weights=1`. Its default weights do not depend on
