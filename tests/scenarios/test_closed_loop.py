@@ -41,6 +41,11 @@ def short_wine():
     return replace(changed("wine", 1500), score_from=None)
 
 
+@pytest.fixture(scope="module")
+def in_memory():
+    return run(short_wine())
+
+
 @pytest.mark.parametrize("name", ["column", "pellets", "wine"])
 def test_an_upset_is_flagged_and_corrected_within_the_limits(name):
     result = bundled(name)
@@ -111,7 +116,9 @@ def test_an_upset_of_a_kind_that_training_never_saw_raises_an_alarm_and_is_corre
     assert (result.batches["verdict"].iloc[-20:] != "unknown").mean() >= 0.8
 
 
-def test_every_bus_gives_the_same_metrics_and_any_subscriber_sees_every_kind(mosquitto, tmp_path):
+def test_every_bus_gives_the_same_metrics_and_any_subscriber_sees_every_kind(
+    in_memory, mosquitto, tmp_path
+):
     heard = tmp_path / "heard.txt"
     listen = [program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(mosquitto.port), "-d", "-v"]
     with (
@@ -119,7 +126,6 @@ def test_every_bus_gives_the_same_metrics_and_any_subscriber_sees_every_kind(mos
         subprocess.Popen([*listen, "-t", "latentloop/#"], stdout=file) as sub,
     ):
         try:
-            in_memory = run(short_wine())
             assert run(short_wine(), mosquitto.url).metrics == in_memory.metrics
         finally:
             sub.terminate()
@@ -129,8 +135,8 @@ def test_every_bus_gives_the_same_metrics_and_any_subscriber_sees_every_kind(mos
     assert {json.loads(text)["kind"] for text in payloads.values()} >= KINDS
 
 
-def test_the_embedded_broker_gives_the_same_tables_as_memory():
-    embedded, in_memory = run(short_wine(), "embedded"), run(short_wine())
+def test_the_embedded_broker_gives_the_same_tables_as_memory(in_memory):
+    embedded = run(short_wine(), "embedded")
     assert embedded.metrics == in_memory.metrics
     pd.testing.assert_frame_equal(embedded.samples, in_memory.samples, check_exact=True)
 
