@@ -155,9 +155,10 @@ class Quality:
             and not recipe.supplied
             and can_adapt(source.models, source.examples)
         )
+        if not adaptable:
+            return False
         feature_map = partial(recipe.feature_map.matrix, tick.unit)
-        doubt = recipe.feature_map.doubt(tick, batch)
-        return bool(adaptable) and is_foreign(x, recipe.models, feature_map, doubt)
+        return is_foreign(x, recipe.models, feature_map, recipe.feature_map.doubt(tick, batch))
 
     def _suspect_lots(self) -> list[Lot]:
         return [self.lots[batch] for batch in self.suspects if batch in self.lots]
