@@ -84,12 +84,15 @@ class BufferedSocket:
 
 
 class BufferedPaho(paho.Client):
+    pinged = False  # and not yet answered
+
     def publish_untracked(self, topic: str, payload: bytes, retain: bool) -> int:
         """At QoS 0, with none of the objects that let a caller wait. Returns the error code."""
         return self._send_publish(0, topic.encode(), payload, 0, retain)
 
     def ping(self) -> None:
         """Outside the keep-alive, by which the broker would drop us during a long fit."""
+        self.pinged = True
         self._send_simple_command(paho.PINGREQ)
 
     def abandon(self) -> None:
@@ -104,6 +107,10 @@ class BufferedPaho(paho.Client):
     def _handle_on_message(self, message: paho.MQTTMessage) -> None:
         # We have one callback and one thread, so paho's search among callbacks is spared.
         self._on_message(self, None, message)  # type: ignore[misc]
+
+    def _handle_pingresp(self) -> Any:
+        self.pinged = False
+        return super()._handle_pingresp()
 
     def _packet_queue(self, command: int, packet: Any, mid: int, qos: int, info: Any = None) -> Any:
         connection: Any = self._sock

@@ -175,6 +175,12 @@ class MqttClient:
             connection.holding = False
             connection.flush()
 
+    def wait_for_broker(self) -> None:
+        """Until it has taken in all that was published."""
+        self._paho.ping()
+        while (self._paho.pinged or self._closures.unanswered) and self._exchange(0.05):
+            pass
+
     def poll(self, timeout: float) -> list[tuple[str, bytes]]:
         """The topics and payloads that have arrived, waiting up to `timeout` seconds for one."""
         return [(topic, payload) for topic, payload, _ in self.arrivals(timeout)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from latentloop.bus.client import BrokerAddress, MqttClient
+from latentloop.bus.direct import DirectBus
 from latentloop.bus.memory import MemoryBus
 from latentloop.bus.mqtt import MqttBus
 from latentloop.bus.wire import DEFAULT_PREFIX
@@ -28,4 +29,5 @@ def open_bus(
             address = BrokerAddress.parse(broker)
         else:
             raise ValueError(f"the broker {broker!r} is not embedded, memory or mqtt://host:port")
-        yield MqttBus(stack.enter_context(MqttClient(address)), prefix)
+        kind = DirectBus if address.embedded else MqttBus
+        yield kind(stack.enter_context(MqttClient(address)), prefix)

@@ -1,10 +1,10 @@
 """Plants to play with: each hurries through its commissioning, then runs on and on."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
+from latentloop.bus.direct import DirectBus
 from latentloop.bus.endpoint import Stamper
 from latentloop.bus.messages import Command, Message, Model, Operate, Role
 from latentloop.bus.mqtt import MqttBus
@@ -41,26 +41,14 @@ class Demo:
         return drive(bus, [plant.attach(bus) for plant in self._plants], take_turns)
 
 
-class _HurriedBus(MqttBus):
-    """Hands the ticks of one unit straight to its services, as the broker would take far longer."""
+class _HurriedBus(DirectBus):
+    """Shows few of one unit's ticks, as a dashboard could not follow them all."""
 
     hurried = ""
 
-    def __init__(self, *connection: Any) -> None:
-        super().__init__(*connection)
-        self._ticks: list[Message] = []
-
-    def publish(self, *messages: Message) -> None:
-        shown: list[Message] = []
-        for each in messages:
-            hidden = each.unit == self.hurried and each.every_tick and each.step % SHOWN_EVERY
-            (self._ticks if hidden else shown).append(each)
-        if shown:
-            super().publish(*shown)
-
-    def receive(self, timeout: float) -> list[Message]:
-        ticks, self._ticks = self._ticks, []
-        return ticks or super().receive(timeout)
+    def _is_shown(self, message: Message) -> bool:
+        hurried = message.every_tick and message.unit == self.hurried
+        return not (hurried and message.step % SHOWN_EVERY)
 
 
 class _DemoPlant:
