@@ -205,6 +205,7 @@ def _memory(traffic: list[Message]) -> Iterator[Figure]:
                 bus.publish(message)
                 bus.receive(0)
                 if isinstance(message, Sample) and message.step % 200 == 0:
+                    bus.flush()
                     page.wait_for_function(SHOWN, arg=message.step)
                     if message.step in (10_000, 40_000):
                         tools.send("HeapProfiler.collectGarbage")

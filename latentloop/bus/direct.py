@@ -14,7 +14,8 @@ LONGEST_WAIT_SECONDS = 0.02
 class DirectBus(MqttBus):
     """As with MQTT 5's "no local", a message does not go to the broker and back to be heard here.
 
-    Only what dashboards send is subscribed to. In a run at full speed, ticks are written in bulk.
+    Only what dashboards send is subscribed to. What is published is written in bulk, once the
+    services have nothing left to hear or it has waited its longest.
     """
 
     def __init__(self, client: MqttClient, prefix: str = wire.DEFAULT_PREFIX) -> None:
@@ -29,29 +30,26 @@ class DirectBus(MqttBus):
                 super().subscribe(unit, each.kind())
 
     def publish(self, *messages: Message) -> None:
-        can_wait = True
         for message in messages:
-            can_wait &= message.every_tick
             if type(message) not in FROM_OUTSIDE:
                 self._unheard.append(message)
             if self._is_shown(message):
                 self._unsent.append(message)
-        if not can_wait:
-            self._send()
 
     def receive(self, timeout: float) -> list[Message]:
         own, self._unheard = self._unheard, []
         if own and time.perf_counter() < self._due:
             return own
-        self._send()
-        if own and self.client.address.embedded:
-            self.client.wait_for_broker()  # whose thread gets little time while this one works
-        self._due = time.perf_counter() + LONGEST_WAIT_SECONDS
+        self.flush()
         return own + super().receive(0 if own else timeout)
+
+    def flush(self) -> None:
+        if self._unsent:
+            super().publish(*self._unsent)
+            self._unsent.clear()
+            if self.client.address.embedded:
+                self.client.wait_for_broker()  # whose thread gets little time while this one works
+        self._due = time.perf_counter() + LONGEST_WAIT_SECONDS
 
     def _is_shown(self, message: Message) -> bool:
         return True
-
-    def _send(self) -> None:
-        unsent, self._unsent = self._unsent, []
-        super().publish(*unsent)

@@ -68,3 +68,6 @@ class MqttBus:
                     topic = wire.topic(self.prefix, message.unit, message.kind())
                     qos = wire.quality_of_service(message)
                     self.client.publish(topic, payload, qos, message.retained)
+
+    def flush(self) -> None:
+        """Write what `publish` has held back, which here is nothing."""

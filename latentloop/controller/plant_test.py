@@ -313,10 +313,17 @@ class PlantTest:
         due = (rows and (self.answered or self.size >= 1)) or not self.bounded.any()
         if self.safe and not controlled and self.trouble is None:
             due = rows and self.samples >= max(FIRST_FIT, (1 + LENGTHENING) * self.fitted_at)
+            # Before the last stage a further model could save little.
+            left = settings.samples - self.samples
+            due &= not self.fitted_at or self._plain_length(left) < left
         if last or due:
             self.stage, self.fitted_at = "identify", self.samples
         else:
             self.identified(y, settings, actuators, None, False)
+
+    def _plain_length(self, left: int) -> int:
+        length = max(self.samples // 4, SHORTEST)
+        return length if left > length + SHORTEST else left
 
     def _next_stage(
         self,
@@ -327,8 +334,7 @@ class PlantTest:
     ) -> None:
         left = max(settings.samples - self.samples, 1)
         if self.plain(model):
-            length, model = min(max(self.samples // 4, SHORTEST), left), None
-            length = length if left > length + SHORTEST else left
+            length, model = self._plain_length(left), None
         elif self.bounded.any():
             length = max(int(LENGTHENING * self.samples), SHORTEST)
             length = min(length, settings.stage_samples) if left > 1.5 * length else left

@@ -49,6 +49,7 @@ class Predictive:
         )
         self.limited = self._limits.any or bool(np.isfinite(ranges).any())
         self._model, hard = model, actuators.limits
+        self._asked = b""
         self._held_to: bytes | None = None
         self.mpc = MPC(
             model,
@@ -133,7 +134,10 @@ class Predictive:
         return readings, y[self._loads] if self._loads and self._model.feedforward else None
 
     def _hold_within(self, band: tuple[Array, Array] | None, aims: Array) -> None:
-        limits, noise = self._limits, self._model.noise_sd
+        asked = b"".join(each.tobytes() for each in (aims, *(band or ())))
+        if asked == self._asked and self._held_to is not None:
+            return
+        self._asked, limits, noise = asked, self._limits, self._model.noise_sd
         low, high = limits.backed_off(*(band or (limits.low, limits.high)), noise, aims)
         if not band:
             ranges = np.clip([self._range_low, self._range_high], low, high)

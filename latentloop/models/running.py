@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from latentloop.models.dynamics.model import DynamicModel
-from latentloop.models.dynamics.statespace import split_integrators
+from latentloop.models.dynamics.statespace import DENSE, accumulate, split_integrators
 from latentloop.models.plain import Array
 
 _ONE = np.ones(1)
@@ -50,12 +50,22 @@ class ModelRun:
 
     def follow(self, inputs: Array, readings: Array | None = None) -> Array:
         """The outputs for rows of inputs, anchored to the `readings` at the end of each."""
+        if self._anchoring is None and len(inputs) and len(self.state) <= DENSE:
+            return self._free_run(inputs)
         expected = np.zeros((len(inputs), len(self.model.y0)))
         readings = expected if readings is None else readings
         for row, u, y in zip(expected, inputs, readings, strict=True):
             row[:] = self.step(u)
             self.anchor(y - row)
         return expected
+
+    def _free_run(self, inputs: Array) -> Array:
+        a, b, c = self.model.state_space
+        states = (inputs - self.model.u0) @ b.T
+        states[0] += a @ self.state
+        accumulate(states, a)
+        self.state = states[-1].copy()
+        return self.model.bent(states @ c.T + self.model.y0)
 
     @cached_property
     def _anchoring(self) -> Array | None:

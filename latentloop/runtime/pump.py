@@ -87,6 +87,7 @@ class Pump(Generic[M]):
             for endpoint in self._endpoints():
                 endpoint.report("stopped")
             self._send(self.bus)
+            self.bus.flush()
 
     def _receive(self, bus: MqttBus, timeout: float) -> list[Message]:
         return bus.receive(timeout)

@@ -3,6 +3,7 @@ import time
 
 import pytest
 import websockets.sync.client
+from msgspec.structs import replace
 from paho.mqtt import client as paho
 from websockets.exceptions import InvalidStatus
 
@@ -10,6 +11,8 @@ from latentloop.bus.client import BrokerAddress, MqttClient
 from latentloop.bus.connect import open_bus
 from latentloop.bus.embedded import embedded_broker
 from latentloop.bus.memory import MemoryBus
+from latentloop.bus.messages import Operate
+from latentloop.bus.mqtt import MqttBus
 from latentloop.bus.shortcut import Shortcut
 from latentloop.runtime.clock import Clock
 from latentloop.runtime.local_unit import LocalUnit
@@ -36,6 +39,27 @@ def test_every_bus_gives_the_same_order(broker):
         observer, clock, pump = ring(bus, 20)
         finish(pump, clock)
     assert observer.heard == in_order(20)
+
+
+def test_a_dashboard_on_the_embedded_broker_hears_a_whole_run_and_is_heard_once():
+    with open_bus("embedded") as bus, MqttClient(bus.client.address) as client:
+        dashboard, heard = MqttBus(client), []
+        dashboard.subscribe(None)
+        observer, clock, pump = ring(bus, 300)
+        order = Operate(unit="a/unit", run="run", action="upset")
+        dashboard.publish(order)
+        bus.publish(replace(order, step=1))
+        while not clock.done:
+            pump.pump(clock.advance())
+            heard += dashboard.receive(0)
+        pump.close()
+        wait_until(
+            lambda: heard.extend(dashboard.receive(0.01)) or sum(m.seq > 0 for m in heard) >= 1500
+        )
+        assert not bus.client.dropped
+    assert sorted((m.kind(), m.step) for m in heard if m.seq) == sorted(in_order(300))
+    assert [each for each in observer.heard if each[0] != "operate"] == in_order(300)
+    assert sorted(step for kind, step in observer.heard if kind == "operate") == [0, 1]
 
 
 def test_lock_step_survives_a_broker_that_is_killed(mosquitto):

@@ -77,7 +77,10 @@ class Corrector:
         problem = TargetProblem(forecasts, now.settings.sds, actuators, *self._output_limits(now))
         # A test's own moves are sized for their risk already.
         actual = planned if now.commands else (now.u - actuators.nominal) / excitation
-        at_risk = problem.shortfalls(actual[None]).max() > UNFELT
+        # A correction that stands is solved again in any case.
+        at_risk = not (now.commands and self.move is not None) and (
+            problem.shortfalls(actual[None]).max() > UNFELT
+        )
         trying = self.trial.move is not None
         if between and now.commands and not now.testing:
             self.trial.plan(forecasts, planned, free, problem.margin, now.seed)
@@ -89,8 +92,8 @@ class Corrector:
         changed = _worth_making(forecasts, move - planned)
         if at_risk and self.move is None and not now.commands:
             changed = _worth_making(forecasts, move - actual)
-        needless = not _worth_making(forecasts, move) and (now.commands or not at_risk)
-        if needless and between and self.trial.move is None:
+        may_end = between and self.trial.move is None and (now.commands or not at_risk)
+        if may_end and not _worth_making(forecasts, move):
             if trying and self.move is None:
                 self.move = 0 * move
             why = "the trial is over" if trying else "the nominal settings keep the spec again"
@@ -150,7 +153,7 @@ class Corrector:
         free = np.full(len(gain), np.nan)
         low, high = limits.backed_off(limits.low, limits.high, dynamics.noise_sd, free)
         free[kept] = [self.filter.measured.level(output)[output] for output in kept.tolist()]
-        rows, ends = np.vstack([gain, -gain]), np.r_[high - free, free - low]
+        rows, ends = np.vstack([gain, -gain]), np.concatenate([high - free, free - low])
         rows, ends = rows[np.isfinite(ends)], ends[np.isfinite(ends)]
         sizes = np.linalg.norm(rows, axis=1)
         return rows / sizes[:, None], ends / sizes

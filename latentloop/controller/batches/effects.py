@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from math import hypot
 from typing import Self
 
 import numpy as np
@@ -83,7 +85,7 @@ class LimitRoom:
         made = [each for each in made if name in each.passed and each.effect is not None]
         made = [each for each in made if model.limit is None or name in each.values]
         own = np.reshape([each.effect for each in made], (-1, len(pull))) @ pull
-        said = np.array([(each.x - room.centre) @ weights for each in made])
+        said = (np.reshape([each.x for each in made], (-1, len(weights))) - room.centre) @ weights
         if model.limit is None:
             # A grade says only that the response was at least, or at most, that of its class.
             passed = np.array([each.passed[name] for each in made], dtype=bool)
@@ -101,20 +103,22 @@ class LimitRoom:
 
     def terms(self, free: Array, own: Array, moved: Array) -> Array:
         """What the lab's bias is regressed on. `free` and `own` are the two parts of the room."""
-        terms, reach = np.ones((len(own), _GAINS + self.doubt.shape[1])), self.reach
+        terms, reach = np.empty((*own.shape, _GAINS + self.doubt.shape[1])), self.reach
         # In excitations, so a gain that results beyond a bend have flattened keeps its curvature.
-        own = own * reach / (float(np.linalg.norm(self.modelled_gain)) or reach)
-        terms[:, 1:4] = CURVATURE / reach * np.array([free * free, free * own, own * own]).T
-        terms[:, 4], terms[:, _GAINS:] = CURVATURE**2 * own**4 / reach**3, moved @ self.doubt
+        own = own * (reach / (hypot(*self.modelled_gain.tolist()) or reach))
+        bent, square = CURVATURE / reach * free, CURVATURE / reach * own * own
+        terms[..., 0], terms[..., 1], terms[..., 2] = 1, bent * free, bent * own
+        terms[..., 3], terms[..., 4] = square, square * square / reach
+        terms[..., _GAINS:] = moved @ self.doubt
         return terms
 
     def forecast(self, free: Array, own: Array, moved: Array) -> tuple[Array, Array]:
         """The room that the lab will find, and its variance."""
         terms, bias = self.terms(free, own, moved), self.bias
-        variance = bias.noise_sd**2 + (terms @ bias.covariance * terms).sum(axis=1)
+        variance = bias.noise_sd**2 + np.vecdot(terms @ bias.covariance, terms)
         return self.usual + free + own + terms @ bias.mean, variance
 
-    @property
+    @cached_property
     def gain(self) -> Array:
         return self.modelled_gain + self.doubt @ self.bias.mean[_GAINS:]
 

@@ -161,7 +161,7 @@ class BatchFilter:
         spans = own.ahead(0, left), own.ahead(left, left + length)
         coasting, gains = (np.array(part) / length for part in zip(*spans, strict=True))
         if so_far:
-            coasting[0] += share * np.r_[so_far.effect, so_far.moved]
+            coasting[0] += share * np.concatenate([so_far.effect, so_far.moved])
         coming = own.loads_ahead(loads, [(0, left), (left, left + length)]) / length
         found = []
         for number, room in enumerate(rooms):

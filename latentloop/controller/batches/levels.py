@@ -34,8 +34,9 @@ class LevelFilter:
         if not self.levels.size:
             self.levels, self.variances = np.tile(reading, (len(_STEP), 1)), np.ones(len(_STEP))
             return
-        self.levels = np.where(np.isnan(self.levels), reading, self.levels)
-        errors = np.nan_to_num(reading - self.levels)
+        if not np.isfinite(errors := reading - self.levels).all():
+            self.levels = np.where(np.isnan(self.levels), reading, self.levels)
+            errors = np.nan_to_num(errors)
         total = self.variances + _WANDER + new_batch * _STEP + 1
         self.variances = 1 - 1 / total
         self.levels = self.levels + self.variances[:, None] * errors

@@ -81,15 +81,14 @@ class OwnDoing:
             return None
         rows = self.samples.last(since)[: last - first + 1]
         outputs = len(self.absurd)
-        effect = rows[:, -outputs:]
-        free = rows[:, -2 * outputs : -outputs] - effect
-        sound = np.abs(free - self._at_nominal) <= self.absurd
-        if sound.all():
-            means = free.mean(axis=0)
-        else:
-            means = column_means(np.where(sound, free, np.nan))
-            means[sound.mean(axis=0) < 0.5] = np.nan
-        return Span(means, effect.mean(axis=0), rows[:, inputs : 2 * inputs].mean(axis=0))
+        free = rows[:, -2 * outputs : -outputs]
+        free -= rows[:, -outputs:]
+        sound, means = np.abs(free - self._at_nominal) <= self.absurd, rows.sum(axis=0) / len(rows)
+        level = means[-2 * outputs : -outputs]
+        if not sound.all():
+            level = column_means(np.where(sound, free, np.nan))
+            level[sound.mean(axis=0) < 0.5] = np.nan
+        return Span(level, means[-outputs:], means[inputs : 2 * inputs])
 
     def ahead(self, start: int, end: int) -> tuple[Array, Array]:
         """The sum of `effect` and then `moved` over the coming samples after `start` up to `end`.

@@ -15,8 +15,8 @@ from latentloop.models.quadratic import Quadratic, UnsolvedError
 MOVE_SUPPRESSION, SHORTFALL, EXCESS = 0.3, 10.0, 1e4
 # Feedback makes up for most of an error in the dynamics' gain, so only this share of it counts.
 _GAIN_ERROR = 0.5
-_STEPS = 0.5 ** np.arange(8)
-_ITERATIONS, _NUDGE = 4, 1e-4
+_STEPS = np.append(0.5 ** np.arange(8), 0)[:, None]
+_ITERATIONS, _NUDGE, _CONVERGED = 4, 1e-4, 0.02
 
 
 @dataclass
@@ -39,20 +39,15 @@ class LimitForecast:
         """The mean and the standard deviation, by move and batch."""
         own = self.own + moves @ self.own_gain.T
         moved = self.moved + self.moved_gain[:, None] * moves[:, None]
-        free = np.tile(self.free, len(moves))
-        mean, variance = self.room.forecast(free, own.ravel(), moved.reshape(own.size, -1))
-        unsure = _GAIN_ERROR**2 * (moves @ self.room.gain_covariance * moves).sum(axis=1)
-        variance = variance.reshape(own.shape) + self.surprise + unsure[:, None]
-        return mean.reshape(own.shape), np.sqrt(variance)
+        mean, variance = self.room.forecast(self.free, own, moved)
+        unsure = _GAIN_ERROR**2 * np.vecdot(moves @ self.room.gain_covariance, moves)
+        return mean, np.sqrt(variance + (self.surprise + unsure)[:, None])
 
     def shortfall(self, moves: Array, margin: float) -> Array:
         # A fixed unit, or a wilder move would look better only for being less certain.
         mean, sd = self.at(moves)
-        return (
-            self.weights
-            * (margin * sd - mean)
-            / np.sqrt(self.room.bias.noise_sd**2 + self.surprise)
-        )
+        unit = (self.room.bias.noise_sd**2 + self.surprise) ** 0.5
+        return self.weights / unit * (margin * sd - mean)
 
 
 @dataclass
@@ -67,7 +62,7 @@ class TargetProblem:
 
     def shortfalls(self, moves: Array) -> Array:
         """For each move, how far each limit and batch is short of its back-off, if positive."""
-        return np.hstack([each.shortfall(moves, self.margin) for each in self.forecasts])
+        return np.concatenate([each.shortfall(moves, self.margin) for each in self.forecasts], 1)
 
     def solve(self, present: Array) -> Array:
         """By sequential quadratic programming from the `present` move, with a line search."""
@@ -75,30 +70,32 @@ class TargetProblem:
         sums, least, most = actuators.constraints
         nominal, excitation = actuators.nominal, actuators.excitation
         hard = np.vstack([np.diag(excitation), sums * excitation])
-        low = np.r_[actuators.low - nominal, least - sums @ nominal]
-        high = np.r_[actuators.high - nominal, most - sums @ nominal]
+        low = np.concatenate([actuators.low - nominal, least - sums @ nominal])
+        high = np.concatenate([actuators.high - nominal, most - sums @ nominal])
         hessian, nudges = (1 + MOVE_SUPPRESSION) * np.eye(size), _NUDGE * np.eye(size + 1, size, -1)
         move, slack = present, 1e-6 * (high - low) + 1e-9
         for _ in range(_ITERATIONS):
             excess = self._excesses(move + nudges)
             slopes = (excess[1:] - excess[0]).T / _NUDGE
             programme = Quadratic(hessian, np.vstack([hard, slopes]), len(slopes), SHORTFALL)
-            ends = np.r_[low, np.full(len(slopes), -np.inf)], np.r_[high, slopes @ move - excess[0]]
+            lower = np.concatenate([low, np.full(len(slopes), -np.inf)])
+            upper = np.concatenate([high, slopes @ move - excess[0]])
             try:
-                best = programme.solve(-MOVE_SUPPRESSION * present, *ends)
+                best = programme.solve(-MOVE_SUPPRESSION * present, lower, upper)
             except UnsolvedError:
                 break
-            tries = move + np.r_[_STEPS, 0][:, None] * (best - move)
-            if ((low - slack <= hard @ move) & (hard @ move <= high + slack)).all():
+            near, levels = np.abs(best - move).max() < _CONVERGED, hard @ move
+            if not near and ((low - slack <= levels) & (levels <= high + slack)).all():
+                tries = move + _STEPS * (best - move)
                 best = tries[self._costs(tries, present).argmin()]
             move, change = best, np.abs(best - move).max()
-            if change < 0.02:
+            if change < _CONVERGED:
                 break
         return move
 
     def _excesses(self, moves: Array) -> Array:
-        outputs = np.sqrt(EXCESS / SHORTFALL) * (moves @ self.rows.T - self.ends)
-        return np.hstack([self.shortfalls(moves), outputs])
+        outputs = (EXCESS / SHORTFALL) ** 0.5 * (moves @ self.rows.T - self.ends)
+        return np.concatenate([self.shortfalls(moves), outputs], 1)
 
     def _costs(self, moves: Array, present: Array) -> Array:
         costs = (moves**2 + MOVE_SUPPRESSION * (moves - present) ** 2).sum(axis=1)

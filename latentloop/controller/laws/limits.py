@@ -3,7 +3,7 @@
 from collections.abc import Sized
 from dataclasses import dataclass
 from functools import cached_property
-from math import copysign, nextafter
+from math import copysign, isnan, nextafter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,8 @@ def vector(name: str, value: ArrayLike | None, size: int, missing: float = np.na
         raise ValueError(f"{name} must hold numbers, not {value!r}") from None
     if values.shape not in {(), (size,)}:
         raise ValueError(f"{name} must be one number or {size}, not of shape {values.shape}")
-    return np.where(np.isnan(values), missing, values) * np.ones(size)
+    values = values if values.ndim else np.full(size, values)
+    return values if isnan(missing) else np.where(np.isnan(values), missing, values)
 
 
 def finite_vector(name: str, value: ArrayLike, size: int) -> Array:
@@ -122,10 +123,14 @@ class InputLimits:
         inside = np.where(stuck, u, u.clip(self.low, self.high))
         if not len(self.rows):
             return inside
-        rows = self.rows * scale
-        norms = np.linalg.norm(rows, axis=1)
+        rows, levels = self.rows * scale, self.rows @ u
+        norms = np.sqrt(np.vecdot(rows, rows))
+        if (inside == u).all():  # as is usual
+            beyond = np.maximum(self.rows_low - levels, levels - self.rows_high) / norms
+            if beyond.max() <= 1e-12:
+                return inside
         low, high = (
-            np.concatenate([np.where(stuck, 0, end - u) / scale, (row_end - self.rows @ u) / norms])
+            np.concatenate([np.where(stuck, 0, end - u) / scale, (row_end - levels) / norms])
             for end, row_end in [(self.low, self.rows_low), (self.high, self.rows_high)]
         )
         move = shortest_within(np.vstack([np.eye(len(u)), rows / norms[:, None]]), low, high, 1e-11)

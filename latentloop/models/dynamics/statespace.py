@@ -56,7 +56,7 @@ class Block:
         for tap, j, delay in zip(taps, self.inputs, self.delays, strict=True):
             tap[delay + 1 :] = U[: -delay - 1, j]
         states = taps.T @ self.B.T
-        _accumulate(states, self.A)
+        accumulate(states, self.A)
         return states @ self.C.T
 
     def asymptote(self, n_inputs: int) -> Array:
@@ -104,7 +104,7 @@ def split_integrators(A: Array, B: Array) -> tuple[Array, Array, Array]:
     return projector, np.linalg.solve(gap + projector, B - slope), slope
 
 
-def _accumulate(rows: Array, A: Array) -> None:
+def accumulate(rows: Array, A: Array) -> None:
     """Add `A` times each row to the next, in place and in order."""
     if len(A) > DENSE:
         sparse = scipy.sparse.csr_array(A)
@@ -114,7 +114,7 @@ def _accumulate(rows: Array, A: Array) -> None:
         # Every other row obeys the same rule with A², so few array calls do it all.
         even, odd = rows[::2], rows[1::2]
         odd += even[: len(odd)] @ A.T
-        _accumulate(odd, A @ A)
+        accumulate(odd, A @ A)
         even[1:] += odd[: len(even) - 1] @ A.T
 
 

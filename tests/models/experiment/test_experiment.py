@@ -5,18 +5,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import max_len_seq
 
 from latentloop.controller.experiment import run_experiment
 from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.experiment.design import control_error, good_enough, next_stage
 from latentloop.models.experiment.optimal import Design
-from latentloop.models.experiment.signals import prbs
+from latentloop.models.experiment.signals import _shift_register, prbs
 from tests.controller.loop import column, lags, noisy, random_plant, rescaled, wood_berry
 
 
 def test_prbs_has_the_autocorrelation_of_a_maximum_length_sequence():
     signal = prbs(255, seed=4)[:, 0]
     assert [signal @ np.roll(signal, lag) for lag in range(255)] == [255] + [-1] * 254
+
+
+@pytest.mark.parametrize("degree", range(7, 33))
+def test_the_shift_register_gives_scipys_sequence(degree):
+    start = np.random.default_rng(degree).integers(1, 2**degree) >> np.arange(degree) & 1
+    for length in (3, 20_001):
+        expected, _ = max_len_seq(degree, start, length)
+        assert_array_equal(_shift_register(start, length), expected)
 
 
 def test_prbs_columns_are_held_and_unrelated_at_every_lag():
