@@ -269,6 +269,7 @@ def test_the_map_puts_each_batch_on_the_side_that_the_model_does(pellets):
     result, messages = pellets
     unit, (limit,) = result.unit, result.unit.limits
     X = np.array([to_array(m.x, unit.feature_names) for m in messages if isinstance(m, Verdict)])
+    X = X[np.isfinite(X).all(axis=1)]  # a sensor in doubt leaves a batch no place
     chart = loop.latent_map(unit, result.model, limit, [("", "good", x) for x in X], None)
     region, _, marks, _ = chart["data"]
     model = from_plain(result.model.classes[limit], ClassModel)

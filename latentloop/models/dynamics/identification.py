@@ -70,9 +70,8 @@ def _refined(record: ScaledRecord, sample_time: float) -> DynamicModel:
     first = FirstEstimate(record)
     ramps = find_ramps(first)
     while ramps.any():
-        of_sums = Study(
-            FirstEstimate(summed(record.of_outputs(ramps))), sample_time
-        ).refined_model()
+        sums = summed(record.of_outputs(ramps))
+        of_sums = Study(FirstEstimate(sums, hopeful=True), sample_time).refined_model()
         if (sloping := has_slope(of_sums, record)).all():
             settling = None
             if not ramps.all():

@@ -14,12 +14,14 @@ from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import COVARIANCE_SAMPLES, DynamicModel
 from latentloop.models.dynamics.noise import FLOOR
 from latentloop.models.dynamics.record import ScaledRecord
-from latentloop.models.dynamics.smooth import FirstEstimate, Misfit
+from latentloop.models.dynamics.smooth import FirstEstimate
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import Array
 
 # A response whose time scale is under this share of the record has been seen to settle.
 SETTLED = 0.04
+# Noise drifts if its slowest part is this many times as strong as white noise would be.
+DRIFTING = 30.0
 # The standard errors that prove a slope, or a pole outside the unit circle.
 PROOF = 4.0
 # An unstable mode counts if it would grow by this power of e over the record.
@@ -47,16 +49,16 @@ def summed(record: ScaledRecord) -> ScaledRecord:
 
 
 def find_ramps(first: FirstEstimate) -> Array:
-    """Which outputs integrate: the sums explain them better, and with a slope that is not zero."""
-    slow = np.array([smooth.lag > SETTLED * len(first.record.U) for smooth in first.smooths])
-    if not slow.any():
-        return slow
-    other, ramps = FirstEstimate(summed(first.record.of_outputs(slow))), slow.copy()
-    for i, y, smooth in zip(np.flatnonzero(slow), other.outputs, other.smooths, strict=True):
-        misfit = Misfit.of(other.windows, y, smooth.weighting)
-        slopes, covariance = smooth.posterior(misfit, other.windows.ramps)
-        proven = (slopes**2 > PROOF**2 * covariance.diagonal())[:-1].any()
-        ramps[i] = proven and smooth.deviance < first.smooths[i].deviance - PROOF**2
+    """Which outputs the sums explain better. A ramp first looks like a slow response, or drift."""
+    rows = len(first.record.U)
+    ramps = np.array(
+        [s.lag > SETTLED * rows or s.weighting.spectrum.drift > DRIFTING for s in first.smooths]
+    )
+    if ramps.any():
+        of_sums = FirstEstimate(summed(first.record.of_outputs(ramps)), hopeful=True)
+        for i, smooth in zip(np.flatnonzero(ramps).tolist(), of_sums.smooths, strict=True):
+            to_beat = smooth.deviance + PROOF**2
+            ramps[i] = first.smooths[i].deviance > to_beat and first.retry(i).deviance > to_beat
     return ramps
 
 

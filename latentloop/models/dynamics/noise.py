@@ -57,6 +57,11 @@ class Spectrum:
         """How many times stronger the slowest noise is than white noise would be; at least 1."""
         return max(float(self(np.zeros(1))[0]) / self.innovation_sd**2, 1.0)
 
+    @property
+    def whitened(self) -> "Spectrum":
+        """White noise with the same one-step error."""
+        return Spectrum(self.lags, self.innovation_sd**2 * np.eye(len(self.weights))[0])
+
     def flatter(self, share: float) -> "Spectrum":
         """With white noise added at `share` of the peak, scaled to give values of unit variance."""
         levels = self(frequencies(1024))

@@ -113,10 +113,14 @@ class Smooth:
 
 
 class FirstEstimate:
-    """The smooth estimate of each output of a record, once same-row effects are taken out."""
+    """The smooth estimate of each output of a record, once same-row effects are taken out.
 
-    def __init__(self, record: ScaledRecord) -> None:
-        self.record = record
+    The search starts as if all were noise, which keeps drift from being taken for a slow response.
+    It may then never find a response that is mostly slow. A `hopeful` one starts from white noise.
+    """
+
+    def __init__(self, record: ScaledRecord, hopeful: bool = False) -> None:
+        self.record, self._hopeful = record, hopeful
         self.same_row = same_row_effects(record.U, record.Y)
         moves = np.diff(record.U, axis=0, prepend=record.U[:1])
         self.outputs = list((record.Y - moves @ self.same_row.T).T.copy())
@@ -129,12 +133,18 @@ class FirstEstimate:
         self.windows = Windows(record.U, knots)
         self.smooths = self._fit(self.windows, rough)
 
+    def retry(self, i: int) -> Smooth:
+        """Search again for output i from the hopeful start, and keep the better evidence."""
+        other = fit_smooth(self.windows, True, self.outputs[i], None)
+        self.smooths[i] = min(self.smooths[i], other, key=lambda smooth: smooth.deviance)
+        return self.smooths[i]
+
     def _fit(self, windows: Windows, rough: list[Smooth]) -> list[Smooth]:
-        starts = rough or repeat(None)
-        return mapped(partial(fit_smooth, windows), self.outputs, starts, size=windows.size)
+        starts, fit = rough or repeat(None), partial(fit_smooth, windows, self._hopeful)
+        return mapped(fit, self.outputs, starts, size=windows.size)
 
 
-def fit_smooth(windows: Windows, y: Array, rough: Smooth | None) -> Smooth:
+def fit_smooth(windows: Windows, hopeful: bool, y: Array, rough: Smooth | None) -> Smooth:
     """Fit the output `y` where it is known, from the prior and noise of any `rough` estimate."""
     rows = np.flatnonzero(~np.isnan(y))
     columns, target = windows.cosines(rows), cosines(y, rows)
@@ -143,8 +153,9 @@ def fit_smooth(windows: Windows, y: Array, rough: Smooth | None) -> Smooth:
     profiles = _profiles(windows.knots, lags)
     choice = int(np.searchsorted(lags, rough.lag if rough else min(len(y) / 20, 100)))
     scales = np.append(rough.prior.sum(axis=1), 1.0) if rough else np.ones(groups)
-    # Starting as if all were noise keeps drift from being taken for a slow response.
     spectrum = rough.weighting.spectrum if rough else fit_spectrum(target)
+    if hopeful and not rough:
+        spectrum = spectrum.whitened
     for _ in range(NOISE_ROUNDS):
         reach = np.searchsorted(windows.knots, 12 * lags[choice] + 10)
         used = np.tile(np.arange(knots) < reach, groups)

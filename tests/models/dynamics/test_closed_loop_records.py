@@ -29,6 +29,15 @@ def test_a_level_is_told_from_a_lag_and_gets_its_slope_and_its_balance():
     assert (np.std((model.simulate(U) - Y)[50:], axis=0) < 0.15).all()
 
 
+def test_a_short_record_of_a_level_does_not_give_the_sign_of_its_inverse_response():
+    level = Element(0.05, (20, 2), numerator=(-25, 1), denominator=(1, 0))
+    out = 0.1 * prbs(150, 1, 8, seed=1)
+    U = np.vstack([out, -out])
+    Y = DynamicModel.from_elements([[level]]).simulate(U)
+    model = identify(U, Y + np.random.default_rng(1).normal(0, 0.01, Y.shape))
+    assert model.integrating.all() and model.gain == pytest.approx(0.05, rel=0.1)
+
+
 def test_a_slow_lag_is_not_taken_for_a_level():
     model = identify(*under_control([[Element(5, (50,), delay=2)]], np.ones(1)))
     assert not model.integrating.any()
