@@ -183,12 +183,15 @@ class PlantTest:
     def observe(
         self,
         y: Array,
-        u: Array,
+        resting: Array,
         settings: ExperimentSettings,
         actuators: Actuators,
         controlled: bool,
     ) -> None:
-        """Take a reading, and end the stage if it is over or an output is in trouble."""
+        """Take a reading, and end the stage if it is over or an output is in trouble.
+
+        `resting` is the input that would keep the plant where it is.
+        """
         if self.stage == "listen":
             self._listen(y, settings, actuators)
         elif self.stage == "move":
@@ -205,7 +208,7 @@ class PlantTest:
             moved = np.fmax(np.abs(y - self.centre - self.offset) - NOISE * self.spread, 0)
             still = (moved < UNPLANNED / 2 * self.room).all()
             if self.used(y).max() < (NEAR if still else PLANNED):
-                self.trouble, self.rest = None, u
+                self.trouble, self.rest = None, resting
             self.offset = y - self.centre
             self._end_stage(y, settings, actuators, controlled)
 

@@ -112,10 +112,12 @@ class Supervisor:
             self._law.restore(self._state.pi, u)
 
     def use(self, model: DynamicModel, u: Array) -> None:
-        agree = self.model is not None and signs_agree(self.model, model, self._actuators)
-        # A load may spoil a later model's free run, and that takes nothing from the signs.
-        followed = self._state.borne_out or runs_free(model, self._controlled)
-        self._state.borne_out = agree and followed
+        state, old = self._state, self.model
+        if old is not None:
+            followed = all(runs_free(each, self._controlled) for each in (old, model))
+            # A load may spoil a later model's free run, and that takes nothing from the signs.
+            followed |= state.borne_out
+            state.borne_out = followed and signs_agree(old, model, self._actuators)
         self._install(model, u)
 
     def _install(self, model: DynamicModel, u: Array) -> None:
@@ -269,7 +271,13 @@ class Supervisor:
                 self._prepare()
             if test.probing:
                 test.centre = np.where(np.isnan(aims), test.centre, aims)
-            test.observe(y, u, self._settings.experiment, self._actuators, self._holds_outputs(y))
+            holding, resting = self._holds_outputs(y), u
+            if self._mpc and holding and self.model and self.model.integrating.any():
+                # Feedback may stray only a little from `rest`, so a level must be still there.
+                resting = self._mpc.balanced(u)
+                if self._signs_known:
+                    test.rest = self._mpc.balanced(test.rest)
+            test.observe(y, resting, self._settings.experiment, self._actuators, holding)
             foreseen = self._trust.signs_known and not self._state.surveying
             if self._mpc and foreseen and test.watching:
                 test.notice_load(self._mpc.unexplained)
@@ -319,7 +327,8 @@ class Supervisor:
         if self.model is None or self._trust.control == "none" or test.plain(self.model):
             return False
         ramps = self.model.integrating
-        if test.trouble is None or self._signs_known:
+        credible = ramps.any() or runs_free(self.model, self._controlled)
+        if (test.trouble is None and credible) or self._signs_known:
             return bool(ramps.any() or test.bounded.any())
         return bool((test.used(y) > PLANNED)[ramps].any())
 

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.commissioning.plants import CASES
 from benchmarks.commissioning.trial import NoisyPlant, scenario
+from benchmarks.topics.levels import random_level
 from latentloop import run, run_experiment
 from latentloop.controller.gate import judge
 from latentloop.controller.plant_test import PlantTest
@@ -88,6 +89,15 @@ def test_a_level_with_an_inverse_response_is_not_steered_by_its_first_answer():
     drum = NoisyPlant(case, 21_001)
     run(scenario(case), seed=21_001, changes={"samples": 500}, plant=lambda *_: drum)
     assert case.samples_inside(np.array(drum.truth)) == 500
+
+
+@pytest.mark.parametrize("seed", [65, 327, 394])
+def test_a_level_whose_inverse_response_outlasts_the_first_stages_is_kept_within_its_limits(seed):
+    # With these seeds the first models agree on the wrong sign.
+    case = random_level(seed)
+    level = NoisyPlant(case, seed)
+    run(scenario(case), seed=seed, changes={"samples": 600}, plant=lambda *_: level)
+    assert case.samples_inside(np.array(level.truth)) == 600
 
 
 def test_a_limit_acts_with_no_setpoint_and_a_breach_raises_an_alarm():

@@ -83,6 +83,27 @@ def test_output_limit_comes_before_the_setpoint():
     assert_allclose(Y[-1], [0.6, 1], atol=1e-3)
 
 
+INVERSE = [
+    DynamicModel.from_elements([[Element(gain, (27, 2), numerator=(-44, 1), denominator=below)]])
+    for gain, below in [(2, ()), (0.05, (1, 0))]
+]
+
+
+@pytest.mark.parametrize("model", INVERSE)
+def test_an_inverse_response_is_kept_within_the_limit_behind_it(model):
+    free, held = (
+        Plant(model).run(MPC(model, -3, 3, 0.3, y_min=low), [1], 400)[0] for low in (None, -0.2)
+    )
+    assert free.min() < -0.9 and held.min() > -0.25
+    assert held[-1] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("model", INVERSE)
+def test_a_breach_is_not_fought_with_the_inverse_response(model):
+    Y, _ = Plant(model).run(MPC(model, -3, 3, 0.3, y_min=-0.2, y_max=0.2), [0], 600, load=0.5)
+    assert np.abs(Y).max() > 1 and np.abs(Y[-100:]).max() < 0.05
+
+
 def test_a_free_output_is_kept_within_its_limits_and_no_more():
     model = lags([[1.0, 0.0], [1.0, 1.0]])
     Y, _ = Plant(model).run(MPC(model, -4, 4, y_max=[NAN, 0.2]), [1, NAN], 100)

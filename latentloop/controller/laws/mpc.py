@@ -143,6 +143,14 @@ class MPC:
         steady = state.estimate[self._estimator.steady] + move * ~response.integrating
         return response.model.bent(steady)
 
+    def balanced(self, u: Array) -> Array:
+        """The input nearest to `u` that would stop the integrating outputs' ramps."""
+        state, response, free = self._state, self._response, self._bounds.free
+        ramps, scale = response.integrating, response.y_scale
+        slopes = state.estimate[self._estimator.pending] + response.slope @ (u - state.inputs[-1])
+        gain = response.slope @ free / scale[:, None]
+        return u - free @ np.linalg.lstsq(gain[ramps], (slopes / scale)[ramps])[0]
+
     @property
     def unexplained(self) -> Array:
         """The outputs less the inputs' modelled effect, up to a constant. NaN if they integrate."""

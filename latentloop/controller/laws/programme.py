@@ -18,6 +18,9 @@ from latentloop.models.quadratic import Quadratic
 ANSWERED = 0.01
 """The share of its scale by which an output must have moved the way that it ends."""
 
+YIELD = 0.05
+"""The most that a soft limit yields, as a share of the breach that it prevents."""
+
 WATCHED = 25
 """How many evenly spaced samples the output limits hold at, besides the early ones."""
 
@@ -113,8 +116,9 @@ class Programme:
         self._n_points = len(points)
         # To hold a limit sooner than the output really answers would take wild moves.
         steps = response.at(np.append(points, response.settling)) * response.scaling
-        answered = (steps[:-1] * np.sign(steps[-1]) > ANSWERED).any(axis=2)[:, self._outputs]
-        self._felt = (np.abs(effects).max(1, initial=0) > 1e-6) & answered.ravel()
+        progress = (steps[:-1] * np.sign(steps[-1]))[:, self._outputs]
+        answered, inverse = ((way * progress > ANSWERED).any(axis=2).ravel() for way in (1, -1))
+        self._felt = (np.abs(effects).max(1, initial=0) > 1e-6) & (answered | inverse)
         rows = np.vstack(
             [
                 np.kron(np.eye(n_blocks), rates),
@@ -145,6 +149,14 @@ class Programme:
         places[self._settling] = len(levels) + np.arange(len(settling))
         places = np.tile(places[self._outputs], len(points))[self._felt]
         self._relaxable = np.flatnonzero(places >= 0) + len(rows) - len(places), places[places >= 0]
+        # For each output with an inverse response: its rows in that, its last, and its value now.
+        felt, now = np.flatnonzero(self._felt), outputs @ estimator.output @ estimate
+        at = len(target_rows) + len(rows) - len(felt) + np.arange(len(felt))
+        self._inverse = [
+            (at[own & ~answered[felt]], at[own][-1], value)
+            for i, value in enumerate(now)
+            if not answered[felt][own := felt % len(now) == i].all()
+        ]
         self._reached = np.zeros(len(target_rows))
         self._target_rows = target_rows
         self.set_bounds(bounds)
@@ -179,6 +191,12 @@ class Programme:
             return answer[n_rows:]
         terms = self._limited @ known
         low, high = self._low - terms[:n_rows], self._high - terms[:n_rows]
+        # An inverse response must cause no breach, but to fight one with it is unstable.
+        for inverse, last, now in self._inverse:
+            for bound, limit, side in ((low, self._low, 1), (high, self._high, -1)):
+                prevented = (side * (limit - tests)[inverse]).max(initial=0)
+                if side * (limit[last] - now @ known) > YIELD * prevented or side * bound[last] > 0:
+                    bound[inverse] = -side * np.inf
         pull, away, gradient = np.split(terms[n_rows:], [n_free, 2 * n_free])
         shift, least, most = self._target.solve(pull, away, low[:split], high[:split])
         self._reached = self._target_rows @ shift + terms[:split]

@@ -43,7 +43,7 @@ class StepResponse:
         self.integrating, self.slope = self.model.integrating, self.model.asymptote[1]
         self.n_outputs, self.n_inputs = self.slope.shape
         self.steps, transient = self._until_settled()
-        self.ramp_samples = RAMP_SAMPLES + 2 * self._slopes_formed(transient)
+        self.ramp_samples = RAMP_SAMPLES + 2 * self._slopes_formed(transient, u_scale)
         self._per_gain = np.where(self.integrating, self.ramp_samples * self.model.sample_time, 1)
         self.gain = self.model.gain * self._per_gain[:, None]
         peaks = np.abs(self.steps).max(axis=0)
@@ -145,10 +145,13 @@ class StepResponse:
         scaled = weights * self.y_scale
         return scaled / self.y_scale / np.sqrt(np.mean(scaled[scaled > 0] ** 2))
 
-    def _slopes_formed(self, transient: Array) -> int:
-        """The samples after which each ramp is near its line."""
+    def _slopes_formed(self, transient: Array, u_scale: Array | None) -> int:
+        """The samples after which each ramp is near its line, or runs nearly beside it."""
         sizes, slopes = np.abs(transient[:, self.integrating]), np.abs(self.slope[self.integrating])
         far = sizes > 0.1 * sizes.max(axis=0, initial=0) + slopes
+        if u_scale is not None:  # the bend of a weak input's ramp hardly matters
+            slopes = (slopes * u_scale).max(axis=1, keepdims=True) / u_scale
+        far &= np.abs(np.gradient(transient[:, self.integrating], axis=0)) > 0.1 * slopes
         return int(np.flatnonzero(far.any(axis=(1, 2))).max(initial=0))
 
     def _until_settled(self) -> tuple[Array, Array]:
