@@ -194,6 +194,7 @@ FROM_VERSION_1: Migration = {
         },
     ),
     "Recipe": Change(computed={"bounds": {}, "supplied": False}),
+    "Case": Change(computed={"heard": [], "evidence": {}}),
     "Trust": Change(renamed={"arbiter": "lab_check"}, computed={"suspects": []}),
     "Operate": Change(computed={"who": ""}),
     "Status": Change(computed={"simulation": None, "supervision": None}),

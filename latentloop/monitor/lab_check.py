@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from latentloop.bus.messages import Lab
+from latentloop.bus.messages import Lab, Unit
 from latentloop.models.history import History
 from latentloop.models.plain import Array
 
@@ -30,6 +30,8 @@ class Case:
     x: Array
     sound: bool
     changes: dict[int, tuple[Array, Array]] = field(default_factory=dict)
+    heard: list[str] = field(default_factory=list)  # the results that have come so far
+    evidence: dict[int, float] = field(default_factory=dict)  # theirs, by sensor
 
 
 @dataclass
@@ -44,17 +46,21 @@ class LabCheck:
         if len(self.cases) > KEPT_BATCHES:
             del self.cases[next(iter(self.cases))]
 
-    def hear(self, grade: Lab) -> None:
-        case = self.cases.pop(grade.batch, None)
+    def hear(self, grade: Lab, unit: Unit) -> None:
+        case = self.cases.get(grade.batch)
         if case is None or not np.isfinite(case.x).all():
             return
         values = {name: value for name, value in grade.value.items() if value is not None}
         results = values or ({} if grade.good is None else {"good": float(grade.good)})
+        results = {name: value for name, value in results.items() if name not in case.heard}
+        case.heard += results
+        if all(bound.result in case.heard for bound in unit.bounds):
+            del self.cases[grade.batch]
         for sensor in case.changes.keys() & self.odds.keys():
-            change = case.changes[sensor]
+            change, before = case.changes[sensor], case.evidence.get(sensor, 0.0)
             found = sum(self._evidence(*result, case.x, *change) for result in results.items())
-            weight = min(max(abs(found) - DISCOUNT, 0), MOST_PER_BATCH)
-            total = self.odds[sensor] + math.copysign(weight, found)
+            case.evidence[sensor] = before + found
+            total = self.odds[sensor] + _weight(before + found) - _weight(before)
             self.odds[sensor] = max(total, -2 * SETTLED)
         for name, value in results.items() if case.sound else ():
             if name in self.results or len(self.results) < KEPT_BATCHES:
@@ -79,3 +85,7 @@ class LabCheck:
         real, faulty = -(_TAIL + 1) / 2 * np.log1p(squares / _TAIL) - np.log(variances) / 2
         # A result that the likelier of the two did not foresee either is evidence for neither.
         return float(real - faulty) if squares[int(faulty > real)] < _FITS_SDS**2 else 0.0
+
+
+def _weight(evidence: float) -> float:
+    return math.copysign(min(max(abs(evidence) - DISCOUNT, 0), MOST_PER_BATCH), evidence)

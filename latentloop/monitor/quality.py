@@ -193,6 +193,7 @@ class Quality:
             self.overruling.hear(lot, told, tick)
         self.lots[lot.batch] = replace(known, x=np.zeros(0), graded=True) if whole else known
         if np.isfinite(lot.x).all() and (recipe := self.library.find(lot.recipe)):
+            recipe.grades += not lot.told  # one for the batch, however many messages it takes
             recipe.learn(lot.batch, lot.x, told, settings.kept_per_class)
 
     def _waiting(self) -> dict[int, Array]:

@@ -81,7 +81,6 @@ class Recipe:
         return bool(moved)
 
     def learn(self, batch: int, x: Array, told: Mapping[str, LimitGrade], kept: int) -> None:
-        self.grades += 1
         for limit, grade in told.items():
             self.examples.setdefault(limit, Examples()).add(x, grade.passed, grade.value, kept)
             self.bounds |= {limit: grade.bound} if grade.bound else {}

@@ -63,7 +63,7 @@ class Trust:
         if tick.batches:
             self.screen_batches(tick, estimates)
         for grade in tick.grades:
-            self.lab_check.hear(grade)
+            self.lab_check.hear(grade, tick.unit)
         if self.alarms or (screen and screen.doubts):
             self._announce(tick)
         return estimates

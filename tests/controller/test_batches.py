@@ -127,12 +127,13 @@ def test_a_measured_load_is_counted_before_it_shows():
 
 
 def test_each_of_a_batchs_tests_may_come_in_a_message_of_its_own():
-    def model_and_moves(split):
+    def learnt(split):
         loop = Loop(prepare("column", changes={"samples": 1200}))
         tick = loop.simulator.tick
         loop.simulator.tick = lambda: [part for message in tick() for part in split(message)]
         drive(bus := MemoryBus(), [loop.attach(bus)])
-        return loop.recorder.model.classes
+        _, monitor, _ = loop.services
+        return loop.recorder.model.classes, monitor.state.health.trust.lab_check.results
 
     def one_by_one(message):
         if not isinstance(message, Lab):
@@ -142,8 +143,6 @@ def test_each_of_a_batchs_tests_may_come_in_a_message_of_its_own():
             for k, v in message.value.items()
         ]
 
-    whole, apart = model_and_moves(lambda message: [message]), model_and_moves(one_by_one)
-    assert list(apart) == list(whole) == ["top_purity", "side_purity"]
-    assert [each["threshold"] for each in apart.values()] == pytest.approx(
-        [each["threshold"] for each in whole.values()], rel=0.2
-    )
+    (whole, _), (apart, checked) = learnt(lambda message: [message]), learnt(one_by_one)
+    assert list(apart) == list(checked) == ["top_purity", "side_purity"]
+    assert apart == whole

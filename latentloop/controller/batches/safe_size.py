@@ -35,7 +35,8 @@ class SafeSize:
     size: float = FIRST
     most: float = 1.0  # the size that the outputs' own limits allow
     squares: float = 0.0  # of the running batch's sizes
-    awaited: dict[int, tuple[float, str]] = field(default_factory=dict)  # the size and the recipe
+    # By batch: its size, its recipe, and the limits that the lab has told of so far.
+    awaited: dict[int, tuple[float, str, list[str]]] = field(default_factory=dict)
     # By limit: each batch's size, room (NaN with no number) and grade.
     results: dict[str, list[tuple[float, float, bool]]] = field(default_factory=dict)
     shape: Array | None = None  # turns plain PRBS into the test's moves, both in excitations
@@ -55,7 +56,7 @@ class SafeSize:
         """A batch that was `held` at one move throughout had the present size."""
         size = (self.squares / max(batch.step - batch.first_step + 1, 1)) ** 0.5
         size = self.size if held else size
-        self.awaited[batch.batch], self.squares = (min(size, 1), batch.recipe), 0.0
+        self.awaited[batch.batch], self.squares = (min(size, 1), batch.recipe, []), 0.0
         if len(self.awaited) > 3 * KEPT_RESULTS:
             del self.awaited[next(iter(self.awaited))]
 
@@ -63,10 +64,14 @@ class SafeSize:
         """With no `risk`, as between tests, the result is only kept."""
         if grade.batch not in self.awaited:
             return
-        size, recipe = self.awaited.pop(grade.batch)
+        size, recipe, heard = self.awaited[grade.batch]
         for limit, told in limit_grades(grade, unit, recipe).items():
-            result = size, told.room, told.passed
-            self.results[limit] = [*self.results.get(limit, []), result][-KEPT_RESULTS:]
+            if limit not in heard:
+                heard.append(limit)
+                result = size, told.room, told.passed
+                self.results[limit] = [*self.results.get(limit, []), result][-KEPT_RESULTS:]
+        if len(heard) == len(unit.limits):
+            del self.awaited[grade.batch]
         known = [np.array(rows) for rows in self.results.values() if len(rows) >= FEWEST_RESULTS]
         if known and risk:
             seen = min(rows[:, 0].max() for rows in known)
