@@ -52,6 +52,8 @@ def test_a_dashboard_on_the_embedded_broker_hears_a_whole_run_and_is_heard_once(
         while not clock.done:
             pump.pump(clock.advance())
             heard += dashboard.receive(0)
+        # The run may be over before the orders have been to the broker and back.
+        wait_until(lambda: pump.pump(0.01) or {("operate", 0), ("operate", 1)} <= {*observer.heard})
         pump.close()
         wait_until(
             lambda: heard.extend(dashboard.receive(0.01)) or sum(m.seq > 0 for m in heard) >= 1500
