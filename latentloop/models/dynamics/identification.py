@@ -38,6 +38,8 @@ from latentloop.models.plain import Array
 from latentloop.models.threads import Answer, mapped, one_thread
 
 NOISE_ROUNDS = 6
+# A slope that takes over this share of the record to form is the doing of a load or a bend.
+SLOPE_FORMS = 0.1
 # How many times the smooth estimate's gains count in the fit of the channels. Left to the rows
 # alone, a few channels give up the weak gain directions, which the rows barely show, to fit others.
 # Drift lessens it, because the smooth gains then lean on their prior and come out too small.
@@ -71,8 +73,9 @@ def _refined(record: ScaledRecord, sample_time: float) -> DynamicModel:
     ramps = find_ramps(first)
     while ramps.any():
         sums = summed(record.of_outputs(ramps))
-        of_sums = Study(FirstEstimate(sums, hopeful=True), sample_time).refined_model()
-        if (sloping := has_slope(of_sums, record)).all():
+        study = Study(FirstEstimate(sums, hopeful=True), sample_time)
+        if (sloping := has_slope(study.refined_model(), record)).all():
+            of_sums = study.refined_model(slowest=SLOPE_FORMS * len(record.U))
             settling = None
             if not ramps.all():
                 others = FirstEstimate(record.of_outputs(~ramps))
@@ -124,9 +127,9 @@ class Study:
         fitted = self._run(self.channels)
         return self._model(fitted, self.latent_scores, self.weightings, block_diag(*spreads))
 
-    def refined_model(self) -> DynamicModel:
+    def refined_model(self, slowest: float = np.inf) -> DynamicModel:
         drive, starts = Drive(self.record.U), self.trial_channels.steps(self.windows.knots)
-        searched = [self._search(i, drive, steps) for i, steps in enumerate(starts)]
+        searched = [self._search(i, drive, steps, slowest) for i, steps in enumerate(starts)]
         trials = self._each(lambda pair: pair[0].polished(2), searched)
         fits = self._each(lambda pair: pair[1].polished(15), searched)
         fits = self._each(Fit.without_drift, self._with_noise(fits))
@@ -154,16 +157,17 @@ class Study:
         ]
         return trial, ChannelSearch(anchored, self.windows.knots, self.smooths).run(count, trial)
 
-    def _search(self, i: int, drive: Drive, steps: Array) -> tuple[Fit, Fit]:
+    def _search(self, i: int, drive: Drive, steps: Array, slowest: float) -> tuple[Fit, Fit]:
         """Output i's trial fit and its fit to all rows, as yet fitted only at the knots."""
         knots, y, smooth = self.windows.knots, self.outputs[i], self.smooths[i]
-        prior = section_prior(smooth.lag, smooth.prior.sum(axis=1).max(), knots[-1])
+        lag = min(smooth.lag, slowest / 2)
+        prior = section_prior(lag, smooth.prior.sum(axis=1).max(), knots[-1], slowest)
         # Pure noise costs about one for each row, or less where the spectrum's floor overstates it.
         noise = min(len(self.trial_weightings[i].rows), self.trial_misfits[i](smooth.steps))
-        first = StructureSearch(self.trial_misfits[i], knots, prior, smooth.lag).begin(
+        first = StructureSearch(self.trial_misfits[i], knots, prior, lag).begin(
             steps, 1.1 * noise + 100
         )
-        final = StructureSearch(self.misfits[i], knots, prior, smooth.lag).improve(first)
+        final = StructureSearch(self.misfits[i], knots, prior, lag).improve(first)
         return (
             Fit(drive, y, prior, first, self.trial_weightings[i]),
             Fit(drive, y, prior, final, self.weightings[i]),

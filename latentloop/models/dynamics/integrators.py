@@ -22,8 +22,12 @@ from latentloop.models.plain import Array
 SETTLED = 0.04
 # Noise drifts if its slowest part is this many times as strong as white noise would be.
 DRIFTING = 30.0
+# Any slight bend makes drift, so a ramp must take this much off its deviance for each row.
+BETTER = 0.2
 # The standard errors that prove a slope, or a pole outside the unit circle.
 PROOF = 4.0
+# A change within so many samples, such as a drum's swell, is no slope that might die away.
+JUMP = 5
 # An unstable mode counts if it would grow by this power of e over the record.
 GROWTH = 5.0
 ARX_ORDER = 8
@@ -51,27 +55,27 @@ def summed(record: ScaledRecord) -> ScaledRecord:
 def find_ramps(first: FirstEstimate) -> Array:
     """Which outputs the sums explain better. A ramp first looks like a slow response, or drift."""
     rows = len(first.record.U)
-    ramps = np.array(
-        [s.lag > SETTLED * rows or s.weighting.spectrum.drift > DRIFTING for s in first.smooths]
-    )
+    slow = np.array([smooth.lag > SETTLED * rows for smooth in first.smooths])
+    ramps = slow | [smooth.weighting.spectrum.drift > DRIFTING for smooth in first.smooths]
     if ramps.any():
         of_sums = FirstEstimate(summed(first.record.of_outputs(ramps)), hopeful=True)
         for i, smooth in zip(np.flatnonzero(ramps).tolist(), of_sums.smooths, strict=True):
-            to_beat = smooth.deviance + PROOF**2
-            ramps[i] = first.smooths[i].deviance > to_beat and first.retry(i).deviance > to_beat
+            to_beat, margin = smooth.deviance + PROOF**2, 0 if slow[i] else BETTER * rows
+            ramps[i] = first.smooths[i].deviance > to_beat + margin
+            ramps[i] = ramps[i] and first.retry(i).deviance > to_beat
     return ramps
 
 
 def has_slope(of_sums: DynamicModel, record: ScaledRecord) -> Array:
     """A slow lag can pass for an integrator until its sections are fitted.
 
-    Its slope then mostly dies away, so the proof asked of a slope grows with the share that does.
+    Its slope then mostly dies away, so the proof asked of a slope grows once over half of it does.
     """
     slopes, errors = (np.abs(g[:, :-1]) * record.u_scale for g in (of_sums.gain, of_sums.gain_sd))
     steps = np.abs(of_sums.step_response(len(record.U))[..., :-1]) * record.u_scale
-    steepest = np.maximum(steps.max(axis=0), slopes).max(axis=1, keepdims=True)
+    steepest = np.maximum(steps[JUMP:].max(axis=0), slopes).max(axis=1, keepdims=True)
     lasting = slopes.max(axis=1, keepdims=True)
-    proven: Array = slopes * lasting > PROOF / 2 * errors * steepest
+    proven: Array = slopes * lasting > PROOF * errors * np.maximum(steepest / 2, lasting)
     return proven.sum(axis=1) > 0
 
 

@@ -24,9 +24,14 @@ def unused(sections: Array) -> Array:
     return (sections == ABSENT) & _OPTIONAL
 
 
-def section_prior(lag: float, gain_variance: float, longest: float) -> Prior:
-    """A wide prior about the time scale `lag`, which decides only what the data leave open."""
-    typical, least, most = np.log([lag, SHORTEST, longest])
+def section_prior(
+    lag: float, gain_variance: float, longest: float, slowest: float = np.inf
+) -> Prior:
+    """A wide prior about the time scale `lag`, which decides only what the data leave open.
+
+    No time is over `longest`, and no time constant over `slowest`.
+    """
+    typical, least, most = np.log([lag, SHORTEST, min(longest, slowest)])
     gain_sd = 2 * np.sqrt(gain_variance + 1e-2)
     return Prior(
         np.array([0.0, 0.0, typical, typical - 2, 0.0, typical]),

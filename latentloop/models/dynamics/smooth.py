@@ -134,10 +134,8 @@ class FirstEstimate:
         self.smooths = self._fit(self.windows, rough)
 
     def retry(self, i: int) -> Smooth:
-        """Search again for output i from the hopeful start, and keep the better evidence."""
-        other = fit_smooth(self.windows, True, self.outputs[i], None)
-        self.smooths[i] = min(self.smooths[i], other, key=lambda smooth: smooth.deviance)
-        return self.smooths[i]
+        """Output i from the hopeful start. It is only a rival, as it may fit drift."""
+        return fit_smooth(self.windows, True, self.outputs[i], None)
 
     def _fit(self, windows: Windows, rough: list[Smooth]) -> list[Smooth]:
         starts, fit = rough or repeat(None), partial(fit_smooth, windows, self._hopeful)
