@@ -46,9 +46,6 @@ def descend(
         diagonal = np.einsum("pii->pi", matrix)
         diagonal[:] = (diagonal + prior.precision) * (1 + damping[:, None])
         step = np.linalg.solve(matrix, (downhill * moving)[..., None])[..., 0]
-        # A step that promises less than the tolerance is not worth trying.
-        if (done := done | (np.vecdot(downhill * moving, step) < tolerance)).all():
-            break
         trial = np.where(moving, (x + step).clip(prior.low, prior.high), x)
         trial_cost, trial_pull, trial_curvature = squares(trial)
         trial_cost = trial_cost + prior.cost(trial, free)
