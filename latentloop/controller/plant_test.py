@@ -338,7 +338,7 @@ class PlantTest:
         left = max(settings.samples - self.samples, 1)
         if self.plain(model):
             length, model = self._plain_length(left), None
-        elif self.bounded.any():
+        elif self.bounded.any() or self.safe:
             length = max(int(LENGTHENING * self.samples), SHORTEST)
             length = min(length, settings.stage_samples) if left > 1.5 * length else left
         else:

@@ -7,7 +7,9 @@ import pytest
 from benchmarks.commissioning.plants import CASES
 from benchmarks.commissioning.trial import NoisyPlant, scenario
 from benchmarks.topics.levels import random_level
-from latentloop import run, run_experiment
+from latentloop import identify, run, run_experiment
+from latentloop.controller.actuators import Actuators
+from latentloop.controller.batches.safe_size import SafeSize
 from latentloop.controller.gate import judge
 from latentloop.controller.plant_test import PlantTest
 from latentloop.controller.settings import ExperimentSettings
@@ -18,6 +20,7 @@ from latentloop.models.experiment.shaping import within_room
 from latentloop.models.experiment.signals import prbs
 from latentloop.models.plain import from_plain
 from latentloop.scenarios.runner import prepare
+from latentloop.simulator.service import Simulator
 from tests.controller.loop import Plant, lags
 
 HEATER = {
@@ -231,3 +234,18 @@ def test_a_ph_grade_change_settles_on_a_curve_found_in_the_test():
     assert curve.slope(6.5) > 4 * curve.slope(8.3)
     assert result.metrics["output_violations"] == 0
     assert (result.samples["true_pH"].loc[1730:1799] - 8.5).abs().max() < 0.15
+
+
+def test_a_ramp_that_may_be_the_lots_drift_is_fitted_again_soon_even_with_no_output_limits():
+    unit = Simulator(prepare("wine").plant, 1, 0).unit
+    actuators, y, settings = Actuators(unit), np.zeros(6), ExperimentSettings()
+    test = PlantTest(0, "identify", samples=300, safe=SafeSize())
+    test.prepare(actuators, y - np.inf, y + np.inf, np.zeros(6, dtype=bool))
+    random = np.random.default_rng(0)
+    U = actuators.nominal + 0.01 * prbs(300, 3, 10, 0) @ actuators.free_directions.T
+    Y = random.normal(size=(300, 6))
+    Y[1:, 0] += 50 * np.cumsum(U[:-1, 0] - actuators.nominal[0])
+    model = identify(U, Y, constraints=actuators.equalities)
+    assert model.integrating[0]
+    test.identified(y, settings, actuators, model, good_enough=False)
+    assert (test.stage, len(test.moves)) == ("move", 150)

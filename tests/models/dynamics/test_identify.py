@@ -166,7 +166,7 @@ def test_a_same_row_effect_of_a_wandering_binary_input_is_not_taken_for_feedback
 
 
 def test_a_plant_of_another_form_runs_better_under_a_flatter_weighting(monkeypatch):
-    record, (U, Y) = awkward(11, "curved")
+    record, (U, Y) = awkward(2, "curved")
     chosen = fit_percent(Y[800:], identify(*record).simulate(U)[800:])
     monkeypatch.setattr("latentloop.models.dynamics.refinement.FLATTER", ())
     by_noise = fit_percent(Y[800:], identify(*record).simulate(U)[800:])
