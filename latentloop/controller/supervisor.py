@@ -185,7 +185,8 @@ class Supervisor:
             survey.lead(test, onward)
         elif not self._signs_known:  # a rough model is not to move the operating point
             test.easing = 0 * test.easing
-        self._detune()
+        if not test.probing:  # a model that made the loop cycle stays detuned until it is replaced
+            self._detune()
         if test.running:
             if doubt:
                 self._say("test_continues", f"The test goes on, because {doubt}.")

@@ -12,7 +12,8 @@ from latentloop.controller.actuators import Actuators
 from latentloop.controller.batches.safe_size import SafeSize
 from latentloop.controller.gate import judge
 from latentloop.controller.plant_test import PlantTest
-from latentloop.controller.settings import ExperimentSettings
+from latentloop.controller.settings import ControllerSettings, ExperimentSettings
+from latentloop.controller.supervisor import Supervisor, SupervisorState
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import StepResponse
 from latentloop.models.dynamics.transfer import Element
@@ -249,3 +250,17 @@ def test_a_ramp_that_may_be_the_lots_drift_is_fitted_again_soon_even_with_no_out
     assert model.integrating[0]
     test.identified(y, settings, actuators, model, good_enough=False)
     assert (test.stage, len(test.moves)) == ("move", 150)
+
+
+def test_a_loop_that_cycled_stays_detuned_if_its_probe_finds_no_better_model():
+    result, at_rest = commission(700), np.zeros(1)
+    model, state = from_plain(result.model.dynamics, DynamicModel), SupervisorState(PlantTest(0))
+    supervisor = Supervisor(result.unit, Actuators(result.unit), ControllerSettings(), state)
+    supervisor.use(model, at_rest)
+    supervisor.law.detuned = 1
+    supervisor.probe(at_rest, at_rest)
+    supervisor.test.stage = "identify"
+    supervisor.identified(at_rest)
+    assert not supervisor.test.running and supervisor.law.detuned == 1
+    supervisor.use(model, at_rest)
+    assert supervisor.law.detuned == 0
