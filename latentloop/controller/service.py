@@ -283,7 +283,7 @@ class Controller:
                 self._announce(state, corrector.end(reason, self._actuators))
             elif message.code in _ANSWERS_TO_A_TEST:
                 commissioning = supervisor.test.running and not supervisor.test.probing
-                supervisor.identified(y)
+                supervisor.identified(y, failed=message.code == "identification_failed")
                 if commissioning and not supervisor.test.running:
                     self._begin_varying(state)
             elif message.code == "model_mismatch" and self._commands and state.commissioned:

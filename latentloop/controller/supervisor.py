@@ -38,6 +38,7 @@ class SupervisorState:
     manual: list[str] = field(default_factory=list)  # the actuators that operators have taken
     surveying: bool = False
     borne_out: bool = False  # whether the model's signs have held from one stage to the next
+    refuted: bool = False  # whether a longer record than the model's has given none
     inside: int = 0  # for how many samples every output has been within its limits
     outside: int = 0  # the readings beyond a limit in this spell
     alarms: list[str] = field(default_factory=list)
@@ -171,12 +172,12 @@ class Supervisor:
             )
             self.test.rest = u
 
-    def identified(self, y: Array) -> None:
+    def identified(self, y: Array, failed: bool = False) -> None:
         """The test's record has been fitted, and `use` has had any better model."""
         test, (control, doubt, _) = self.test, self._trust
         if test.stage != "identify":
             return
-        onward = self._onward()
+        self._state.refuted, onward = failed, self._onward()
         doubt = doubt or ("" if onward is None else "the gain bends on the way to the setpoints")
         settings, patient = self._settings.experiment, self._may_bend()
         test.identified(y, settings, self._actuators, self.model, not doubt, patient)
@@ -328,7 +329,9 @@ class Supervisor:
         if self.model is None or self._trust.control == "none" or test.plain(self.model):
             return False
         ramps = self.model.integrating
-        credible = ramps.any() or runs_free(self.model, self._controlled)
+        credible = ramps.any() or (
+            not self._state.refuted and runs_free(self.model, self._controlled)
+        )
         if (test.trouble is None and credible) or self._signs_known:
             return bool(ramps.any() or test.bounded.any())
         return bool((test.used(y) > PLANNED)[ramps].any())

@@ -44,7 +44,8 @@ def _supervisor(controller: Record) -> Record:
     alarms = [code for code in controller["alarms"] if code == "safe_move"]
     test = _plant_test(controller["experiment"])
     predictive: Record = {"results": {}, "seen": [{}, {}], "told": [{}, {}]}
-    unused = {"predictive": predictive, "manual": [], "surveying": False, "borne_out": True}
+    unused = {"predictive": predictive, "manual": [], "surveying": False}
+    unused |= {"borne_out": True, "refuted": False}
     return (
         controller["pilot"] | unused | {"test": test, "inside": 0, "outside": 0, "alarms": alarms}
     )

@@ -97,7 +97,7 @@ def test_a_level_with_an_inverse_response_is_not_steered_by_its_first_answer():
 
 @pytest.mark.parametrize("seed", [65, 327, 394])
 def test_a_level_whose_inverse_response_outlasts_the_first_stages_is_kept_within_its_limits(seed):
-    # With these seeds the first models agree on the wrong sign.
+    # With these seeds the first models have the wrong sign.
     case = random_level(seed)
     level = NoisyPlant(case, seed)
     run(scenario(case), seed=seed, changes={"samples": 600}, plant=lambda *_: level)
