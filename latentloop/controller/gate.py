@@ -8,11 +8,10 @@ import numpy as np
 from latentloop.controller.actuators import Actuators
 from latentloop.models.dynamics.model import DynamicModel
 from latentloop.models.dynamics.response import StepResponse
+from latentloop.models.dynamics.scores import TIGHT_MISFIT, USABLE_MISFIT
 from latentloop.models.experiment.design import TOLERANCE, control_error
 from latentloop.models.plain import Array
 
-# The most `misfit` for tight control, and for any control.
-TIGHT_MISFIT, USABLE_MISFIT = 0.5, 0.9
 # The `control_error` below which every direction is three standard errors from the wrong sign.
 SIGNS_KNOWN = 1 / 3
 HALF_THE_VARIANCE = 100 * (1 - 0.5**0.5)  # as a free-run fit, in %

@@ -14,6 +14,7 @@ from latentloop.models.dynamics.latent import LatentDynamics
 from latentloop.models.dynamics.model import COVARIANCE_SAMPLES, DynamicModel
 from latentloop.models.dynamics.noise import FLOOR
 from latentloop.models.dynamics.record import ScaledRecord
+from latentloop.models.dynamics.scores import TIGHT_MISFIT
 from latentloop.models.dynamics.smooth import FirstEstimate
 from latentloop.models.dynamics.transfer import Element
 from latentloop.models.plain import Array
@@ -70,13 +71,15 @@ def has_slope(of_sums: DynamicModel, record: ScaledRecord) -> Array:
     """A slow lag can pass for an integrator until its sections are fitted.
 
     Its slope then mostly dies away, so the proof asked of a slope grows once over half of it does.
+    Drift can pass for one too, but its model then misses most of what the held-out rows do.
     """
+    assert of_sums.misfit is not None
     slopes, errors = (np.abs(g[:, :-1]) * record.u_scale for g in (of_sums.gain, of_sums.gain_sd))
     steps = np.abs(of_sums.step_response(len(record.U))[..., :-1]) * record.u_scale
     steepest = np.maximum(steps[JUMP:].max(axis=0), slopes).max(axis=1, keepdims=True)
     lasting = slopes.max(axis=1, keepdims=True)
     proven: Array = slopes * lasting > PROOF * errors * np.maximum(steepest / 2, lasting)
-    return proven.sum(axis=1) > 0
+    return proven.any(axis=1) & (of_sums.misfit <= TIGHT_MISFIT)
 
 
 def joined(

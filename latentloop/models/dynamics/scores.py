@@ -5,6 +5,8 @@ import numpy as np
 from latentloop.models.plain import Array
 
 MISFIT_SPAN = 10
+# The most `misfit` for tight control, and for any control.
+TIGHT_MISFIT, USABLE_MISFIT = 0.5, 0.9
 
 
 def fit_percent(measured: Array, predicted: Array) -> Array:
