@@ -106,7 +106,7 @@ class Estimator:
         learning = transition[self._learnt][:, self._learnt]
         self._learning = learning.toarray() if self.size <= DENSE else learning
         # An error in a slope piles up in the level, so it must not be averaged for long.
-        self._slowest = SLOWEST_WITH_RAMPS if ramps.any() else 0
+        self.slowest = SLOWEST_WITH_RAMPS if ramps.any() else 0
         self._gains: dict[int, Array] = {}
         self._precisions = (self._noise**-2).tolist()
 
@@ -211,7 +211,7 @@ class Estimator:
             pooled_power += power * self._precisions[output]
             pooled_lagged += lagged * self._precisions[output]
         correlation = pooled_lagged / pooled_power if pooled_power else 0.0
-        speed = int(min(max((correlation - WHITE) / PER_SPEED, self._slowest), state.fastest))
+        speed = int(min(max((correlation - WHITE) / PER_SPEED, self.slowest), state.fastest))
         gain = self.gain(speed)
         if absent or state.gaps is not None:
             gain = self._after_gaps(state, gain, absent)

@@ -43,7 +43,7 @@ def tune(plan: Plan, estimator: Estimator, detuned: int, pace: float = 1.0) -> T
     response = estimator.response
     noise = 0 if response.model.noise_sd is None else (plan.weights * response.model.noise_sd).max()
     first = min(int(np.searchsorted(SUPPRESSIONS, (WEAR * noise) ** 2)), len(SUPPRESSIONS) - 1)
-    for speed in reversed(range(len(SPEEDS) - detuned)):
+    for speed in reversed(range(len(SPEEDS))[estimator.slowest : len(SPEEDS) - detuned]):
         misses = estimator.from_misses(loop.z, speed) * response.y_scale
         high = first + _least_safe(loop, misses, SUPPRESSIONS[first:], max(pace, 1))
         if (error := loop.error(SUPPRESSIONS[high], misses)) < least:
