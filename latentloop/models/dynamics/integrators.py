@@ -61,9 +61,9 @@ def find_ramps(first: FirstEstimate) -> Array:
     if ramps.any():
         of_sums = FirstEstimate(summed(first.record.of_outputs(ramps)), hopeful=True)
         for i, smooth in zip(np.flatnonzero(ramps).tolist(), of_sums.smooths, strict=True):
-            to_beat, margin = smooth.deviance + PROOF**2, 0 if slow[i] else BETTER * rows
-            ramps[i] = first.smooths[i].deviance > to_beat + margin
-            ramps[i] = ramps[i] and first.retry(i).deviance > to_beat
+            margin = 0 if slow[i] else BETTER * rows
+            ramps[i] = first.smooths[i].deviance > smooth.deviance + margin
+            ramps[i] = ramps[i] and first.retry(i).deviance > smooth.deviance
     return ramps
 
 
