@@ -97,11 +97,12 @@ def joined(
         for part in of_sums.parts
         if n_inputs not in part.inputs
     ]
-    assert of_sums.gain_covariance is not None
+    assert of_sums.gain_covariance is not None and of_sums.step_covariance is not None
     to_gains = np.kron(place[:, ramps], np.eye(n_inputs, n_inputs + 1)) / sample_time
     covariance = to_gains @ of_sums.gain_covariance @ to_gains.T
-    own = np.einsum("ijik->ijk", covariance.reshape(2 * (len(ramps), n_inputs)))
-    steps = own * (sample_time * COVARIANCE_SAMPLES[:, None, None, None]) ** 2
+    # The early slope is often known far better than the last one, which a slow tail may change.
+    steps = np.zeros((len(COVARIANCE_SAMPLES), len(ramps), n_inputs, n_inputs))
+    steps[:, ramps] = (of_sums.step_covariance[..., :-1, :-1].T * COVARIANCE_SAMPLES**2).T
     elements = [[Element(0.0)] * n_inputs for _ in ramps]
     y0, latent, same_row = place[:, ramps] @ (of_sums.y0 - of_sums.gain @ of_sums.u0), None, None
     by_output = {
