@@ -114,9 +114,7 @@ class MqttClient:
         return self
 
     def __exit__(self, *_: object) -> None:
-        deadline = time.perf_counter() + 1
-        while self._has_unsent() and time.perf_counter() < deadline and self._exchange(0.05):
-            pass
+        self._exchange_while(self._has_unsent, 1)
         self._paho.disconnect()
 
     @property
@@ -176,10 +174,9 @@ class MqttClient:
             connection.flush()
 
     def wait_for_broker(self) -> None:
-        """Until it has taken in all that was published."""
+        """Until it has taken in all that was published. Ctrl-C can make us miss its answer."""
         self._paho.ping()
-        while (self._paho.pinged or self._closures.unanswered) and self._exchange(0.05):
-            pass
+        self._exchange_while(lambda: self._paho.pinged or self._closures.unanswered, self._patience)
 
     def poll(self, timeout: float) -> list[tuple[str, bytes]]:
         """The topics and payloads that have arrived, waiting up to `timeout` seconds for one."""
@@ -205,6 +202,11 @@ class MqttClient:
 
     def _has_unsent(self) -> bool:
         return self._paho.want_write() or bool(self._socket and self._socket.unsent)
+
+    def _exchange_while(self, pending: Callable[[], object], seconds: float) -> None:
+        deadline = time.perf_counter() + seconds
+        while pending() and time.perf_counter() < deadline and self._exchange(0.05):
+            pass
 
     def _exchange(self, timeout: float) -> bool:
         """Read and write what is ready. Returns whether the connection still stands."""

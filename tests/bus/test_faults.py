@@ -67,6 +67,17 @@ def test_a_dead_connection_is_noticed_and_a_quiet_or_neglected_one_is_kept(mosqu
         wait_until(lambda: client.poll(0.01) or client.connected, 10)
 
 
+def test_an_answer_lost_to_ctrl_c_is_not_awaited_for_ever(mosquitto):
+    with MqttClient(BrokerAddress.parse(mosquitto.url), patience=0.3) as client:
+        client.subscribe("a/status")
+        client.publish("a/batch", b"", qos=1)
+        client._socket.wait(5)
+        client._socket._raw.recv(100)  # as when the signal comes just as a read returns
+        client.publish("a/status", b"stopped", qos=1)
+        client.wait_for_broker()
+        assert client.connected and poll(client, 0.1) == [("a/status", b"stopped")]
+
+
 def test_no_request_holds_more_filters_than_aws_iot_takes(mosquitto):
     with Cable(mosquitto.port) as cable, MqttClient(BrokerAddress.parse(cable.url)) as client:
         client.follow({f"f/{k:02}": 0 for k in range(20)})
