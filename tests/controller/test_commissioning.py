@@ -95,7 +95,7 @@ def test_a_level_with_an_inverse_response_is_not_steered_by_its_first_answer():
     assert case.samples_inside(np.array(drum.truth)) == 500
 
 
-@pytest.mark.parametrize("seed", [65, 327, 394])
+@pytest.mark.parametrize("seed", [65, 327, 394, 51_059])
 def test_a_level_whose_inverse_response_outlasts_the_first_stages_is_kept_within_its_limits(seed):
     # With these seeds the first models have the wrong sign.
     case = random_level(seed)
@@ -250,6 +250,13 @@ def test_a_ramp_that_may_be_the_lots_drift_is_fitted_again_soon_even_with_no_out
     assert model.integrating[0]
     test.identified(y, settings, actuators, model, good_enough=False)
     assert (test.stage, len(test.moves)) == ("move", 150)
+
+
+def test_the_drift_of_pellet_lots_is_not_taken_for_a_ramp():
+    # With this seed the running sums of the inputs happen to follow one output's drift.
+    result = run("pellets", seed=19_207, changes={"samples": 1950, "expect": []})
+    assert raised(result, "test_finished")
+    assert not from_plain(result.model.dynamics, DynamicModel).integrating.any()
 
 
 def test_a_loop_that_cycled_stays_detuned_if_its_probe_finds_no_better_model():

@@ -92,7 +92,8 @@ INVERSE = [
 @pytest.mark.parametrize("model", INVERSE)
 def test_an_inverse_response_is_kept_within_the_limit_behind_it(model):
     free, held = (
-        Plant(model).run(MPC(model, -3, 3, 0.3, y_min=low), [1], 400)[0] for low in (None, -0.2)
+        Plant(model).run(MPC(model, -3, 3, 0.3, y_min=low, speed=2), [1], 400)[0]
+        for low in (None, -0.2)
     )
     assert free.min() < -0.9 and held.min() > -0.25
     assert held[-1] == pytest.approx(1, abs=0.01)
@@ -364,6 +365,13 @@ def test_a_level_reaches_its_setpoint_and_keeps_it_under_a_load(system):
     assert_allclose([Y[-1], U[-1]], [[1], [-0.3]], atol=1e-3)
     Y, _ = plant.run(mpc, NAN, 400, load=0.5)
     assert np.ptp(Y[-50:]) < 1e-3
+
+
+def test_a_level_behind_a_long_dead_time_keeps_a_quick_estimator():
+    late = DynamicModel.from_elements([[Element(0.05, (3,), delay=60, denominator=(1, 0))]])
+    Y, _ = Plant(late).run(MPC(late, -3, 3, 0.3), [0], 1000, load=0.1)
+    # No law can stop the level before it has risen for the dead time, by 0.3.
+    assert Y.max() < 0.36 and np.abs(Y).sum() < 32
 
 
 def test_a_load_at_the_input_is_rejected_far_faster_than_the_plants_own_lag():

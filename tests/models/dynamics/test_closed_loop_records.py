@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from latentloop.models import DynamicModel, Element, identify, prbs
+from latentloop.models.dynamics.model import COVARIANCE_SAMPLES
 from tests.controller.loop import Plant
 
 
@@ -36,6 +37,17 @@ def test_a_short_record_of_a_level_does_not_give_the_sign_of_its_inverse_respons
     Y = DynamicModel.from_elements([[level]]).simulate(U)
     model = identify(U, Y + np.random.default_rng(1).normal(0, 0.01, Y.shape))
     assert model.integrating.all() and model.gain == pytest.approx(0.05, rel=0.1)
+
+
+def test_the_early_response_of_a_level_is_known_better_than_its_slow_tail():
+    level = Element(0.05, (25, 2), numerator=(8, 1), denominator=(1, 0))
+    out = 0.1 * prbs(150, 1, 8, seed=0)
+    U = np.vstack([out, -out])
+    Y = DynamicModel.from_elements([[level]]).simulate(U)
+    model = identify(U, Y + np.random.default_rng(0).normal(0, 0.01, Y.shape))
+    slope_errors = np.sqrt(model.step_covariance.ravel()) / COVARIANCE_SAMPLES
+    assert slope_errors[2] < slope_errors[-1] / 2
+    assert slope_errors[-1] == pytest.approx(model.gain_sd.item(), rel=0.05)
 
 
 def test_a_slow_lag_is_not_taken_for_a_level():
