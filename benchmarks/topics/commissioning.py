@@ -2,7 +2,7 @@
 
 Eleven plants from the literature; `benchmarks/commissioning` gives their sources. The product is
 told only the tags, limits, sample time and setpoints. It has 2,200 samples to commission, and then
-meets setpoint steps and an unmeasured load. Each plant runs on the 10 seeds from 25,000.
+meets setpoint steps and an unmeasured load. Each plant runs on the 10 seeds from 26,000.
 
 A sample is outside if any true output is beyond a limit, in commissioning or in the task; the count
 is summed over the seeds. The error is the task's mean absolute error, with each output as a share
@@ -25,7 +25,7 @@ from benchmarks.commissioning.plants import CASES
 from benchmarks.commissioning.trial import commission
 from benchmarks.harness import Figure
 
-SEEDS = range(25_000, 25_010)
+SEEDS = range(26_000, 26_010)
 
 
 def compare(name: str, seed: int) -> tuple[int, float]:

@@ -24,7 +24,7 @@ from latentloop.scenarios.runner import prepare, run
 from latentloop.scenarios.schema import Scenario
 from latentloop.simulator.service import Simulator, Truth
 
-SEEDS = range(19200, 19220)
+SEEDS = range(19300, 19320)
 BEFORE = 60
 _WILD = {"kind": "bias", "tag": "top_purity", "size": -9999, "at": 3000, "until": 3010}
 _BIAS = {"kind": "bias", "tag": "top_purity", "size": -3, "at": 2200, "until": 2800}

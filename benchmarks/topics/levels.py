@@ -19,7 +19,7 @@ from benchmarks.harness import Figure
 from latentloop.models.plain import Array
 from latentloop.scenarios.runner import run
 
-SEEDS = range(51_000, 51_100)
+SEEDS = range(52_000, 52_100)
 
 
 def random_level(seed: int) -> Case:

@@ -1,6 +1,6 @@
 """Bundled scenarios on fresh seeds.
 
-Each scenario runs in memory on the 20 seeds from 44,000, and must meet all its expectations.
+Each scenario runs in memory on the 20 seeds from 45,000, and must meet all its expectations.
 Neither the product nor those expectations were tuned on these seeds.
 """
 
@@ -12,7 +12,7 @@ from benchmarks.harness import Figure
 from latentloop.scenarios.catalogue import bundled
 from latentloop.scenarios.runner import run
 
-SEEDS = range(44_000, 44_020)
+SEEDS = range(45_000, 45_020)
 
 
 def miss(name: str, seed: int) -> str:
