@@ -9,9 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from latentloop.bus.connect import Bus
 from latentloop.bus.mqtt import MqttBus
 from latentloop.cli.output import tell
-from latentloop.cli.stopping import terminate_as_interrupt
+from latentloop.cli.stopping import stop_request
 from latentloop.runtime.local_unit import LocalUnit
-from latentloop.scenarios.runner import drive
+from latentloop.scenarios.runner import INTERRUPTED, drive
 
 REFRESH_SECONDS = 0.2
 
@@ -28,14 +28,19 @@ def drive_with_progress(
 
     def show() -> None:
         nonlocal due
+        if stop.is_set():
+            raise KeyboardInterrupt
         if time.monotonic() > due:
             due = time.monotonic() + REFRESH_SECONDS
             bar.update(task, completed=plant.step, description=describe(), refresh=True)
 
-    with terminate_as_interrupt(), Progress(*columns, console=console, auto_refresh=False) as bar:
+    with (
+        stop_request(second_interrupts=True) as stop,  # a user's controller may be stuck
+        Progress(*columns, console=console, auto_refresh=False) as bar,
+    ):
         task = bar.add_task(describe(), total=total)
         problem = drive(bus, units, show)
         bar.update(task, completed=plant.step)
     if bus.malformed:
         tell(f"Ignored {bus.malformed} malformed messages.")
-    return problem
+    return INTERRUPTED if stop.is_set() else problem

@@ -14,10 +14,19 @@ def terminate_as_interrupt() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def stop_request() -> Iterator[Event]:
-    """Within the block, either sets the event, so that a service can end between two messages."""
+def stop_request(second_interrupts: bool = False) -> Iterator[Event]:
+    """Within the block, either sets the event, so that the work can end between two messages.
+
+    An exception at just any point could lose a socket's bytes or break an import.
+    """
     stop = Event()
-    with _handled_by(lambda *_: stop.set()):
+
+    def ask(*_: object) -> None:
+        if second_interrupts and stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    with _handled_by(ask):
         yield stop
 
 

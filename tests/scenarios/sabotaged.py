@@ -1,6 +1,7 @@
 """A sound PI controller for the heater, and the ways in which an edit can spoil one."""
 
 import os
+import signal
 import sys
 from collections import deque
 
@@ -21,6 +22,21 @@ class Sound:
         self.integral = self.integral + ((wanted if self.winds_up else u) - self.integral) / 20
         self.queue.append(u)
         return self.queue.popleft()
+
+
+class Interrupted(Sound):
+    def step(self, y, setpoint):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:  # as a compiled module does while it is imported
+            raise ImportError("initialization failed") from None
+        return super().step(y, setpoint)
+
+
+class Stuck(Sound):
+    def step(self, y, setpoint):
+        while True:
+            signal.raise_signal(signal.SIGINT)
 
 
 class Idle(Sound):

@@ -18,6 +18,7 @@ from latentloop.models.plain import from_plain
 from latentloop.scenarios.runner import prepare, run
 from latentloop.simulator.settings import Upset
 from tests.brokers import free_port, is_listening, program, wait_until
+from tests.scenarios import sabotaged
 
 KINDS = {"unit", "sample", "batch", "lab", "health", "model", "verdict", "setpoint", "command"}
 KINDS |= {"event", "status"}
@@ -139,6 +140,14 @@ def test_the_embedded_broker_gives_the_same_tables_as_memory(in_memory):
     embedded = run(short_wine(), "embedded")
     assert embedded.metrics == in_memory.metrics
     pd.testing.assert_frame_equal(embedded.samples, in_memory.samples, check_exact=True)
+
+
+@pytest.mark.parametrize("law", ["Interrupted", "Stuck"])
+def test_ctrl_c_waits_for_the_step_to_end_and_a_second_does_not(tmp_path, law):
+    command = [sys.executable, "-m", "latentloop", "run", "heater", "--broker", "memory"]
+    command += ["--controller", f"{sabotaged.__file__}:{law}", "--out", tmp_path]
+    assert subprocess.run(command, capture_output=True, timeout=60).returncode == 130
+    assert json.loads((tmp_path / "summary.json").read_text())["problem"] == "it was interrupted"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a child cannot be sent Ctrl-C on Windows")
