@@ -24,21 +24,6 @@ class Sound:
         return self.queue.popleft()
 
 
-class Interrupted(Sound):
-    def step(self, y, setpoint):
-        try:
-            signal.raise_signal(signal.SIGINT)
-        except KeyboardInterrupt:  # as a compiled module does while it is imported
-            raise ImportError("initialization failed") from None
-        return super().step(y, setpoint)
-
-
-class Stuck(Sound):
-    def step(self, y, setpoint):
-        while True:
-            signal.raise_signal(signal.SIGINT)
-
-
 class Idle(Sound):
     gain = 0
 
@@ -91,3 +76,18 @@ class Exits(Sound):
 class Crashes(Sound):
     def step(self, y, setpoint):
         os._exit(1)
+
+
+class Interrupted(Sound):
+    def step(self, y, setpoint):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:  # as a compiled module does while it is imported
+            raise ImportError("initialization failed") from None
+        return super().step(y, setpoint)
+
+
+class Stuck(Sound):
+    def step(self, y, setpoint):
+        while True:
+            signal.raise_signal(signal.SIGINT)
